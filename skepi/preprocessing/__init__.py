@@ -1,0 +1,1 @@
+"""Lags, moving averages and splines for daily series."""

@@ -1,0 +1,183 @@
+"""One view of the user's data, whether it came as pandas, polars or NumPy."""
+
+import difflib
+from collections import Counter
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from skepi._arrays import Dates, Floats
+from skepi.exceptions import SkepiError, listed
+from skepi.preprocessing.columns import as_labels, as_numbers
+from skepi.preprocessing.dates import as_dates
+
+
+class Table:
+    """Columns by name. Only the columns that are asked for are read.
+
+    Attributes
+    ----------
+    names : list of str
+        The column names; ``x0``, ``x1``... where the data has none.
+    named : bool
+        Whether the data brought its own names.
+    index : pandas.Index or None
+        The row index of pandas data.
+    """
+
+    def __init__(self, data: Any, role: str = "X") -> None:
+        self.role = role
+        self.index = None
+        if isinstance(data, pd.DataFrame):
+            self.data, self.index = data, data.index
+        elif nw.dependencies.is_into_dataframe(data):
+            self.data = nw.from_native(data, eager_only=True)
+        else:
+            self.data = _as_matrix(data, role)
+        self.n_rows, width = self.data.shape
+        columns = list(getattr(self.data, "columns", ()))
+        self.named = any(isinstance(column, str) for column in columns)
+        self.names = [str(c) for c in columns] if self.named else [f"x{j}" for j in range(width)]
+
+    @classmethod
+    def of_columns(cls, data: Any, role: str) -> "Table":
+        """Read data that may be a single column, which is then named after its role."""
+        if nw.dependencies.is_into_dataframe(data) or sparse.issparse(data):
+            return cls(data, role)
+        if nw.dependencies.is_into_series(data) and not isinstance(data, pd.Series):
+            data = _plain(nw.from_native(data, series_only=True))
+        if not isinstance(data, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+            data = data if isinstance(data, np.ndarray) else np.asarray(data, dtype=object)
+            if data.ndim == 0:
+                raise SkepiError(
+                    f"{role} must hold one value per row, not {data.item()!r}. "
+                    "To name columns of X, use adjust=Adjustment(...)."
+                )
+            if data.ndim > 1:
+                return cls(data, role)
+        table = cls(pd.DataFrame({role: data}, copy=False), role)
+        table.index = data.index if isinstance(data, pd.Series) else None
+        return table
+
+    def column(self, name: str) -> Any:
+        """The column's values, as a NumPy or pandas array."""
+        position = self._position(name)
+        if isinstance(self.data, np.ndarray):
+            return self.data[:, position]
+        if isinstance(self.data, pd.DataFrame):
+            series = self.data[self.data.columns[position]]
+            return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+        return _plain(self.data.get_column(name))
+
+    def numbers(self, name: str) -> Floats:
+        return as_numbers(self.column(name), name)
+
+    def labels(self, name: str) -> pd.Categorical:
+        return as_labels(self.column(name), name)
+
+    def dates(self, name: str) -> Dates:
+        return as_dates(self.column(name), name)
+
+    def matrix(self, names: list[str]) -> Floats:
+        """The named columns as floats, shaped (rows, names)."""
+        matrix = np.empty((self.n_rows, len(names)))
+        for j, name in enumerate(names):
+            matrix[:, j] = self.numbers(name)
+        return matrix
+
+    def select(self, selection: Any) -> list[str]:
+        """Names for a name, a position, a list of either, or a ``make_column_selector``."""
+        if callable(selection):
+            empty = {name: self.column(name)[:0] for name in self.names}
+            selection = selection(pd.DataFrame(empty))
+        single = isinstance(selection, str) or not isinstance(selection, Iterable)
+        names = [self._name(key) for key in ([selection] if single else selection)]
+        repeated = [name for name, count in Counter(names).items() if count > 1]
+        if repeated:
+            raise SkepiError(f"The column {listed(repeated)} is selected twice. List it once.")
+        return names
+
+    def _name(self, key: Any) -> str:
+        if isinstance(key, str):
+            return self.names[self._position(key)]
+        if isinstance(key, Integral) and not isinstance(key, bool):
+            if -len(self.names) <= int(key) < len(self.names):
+                return self.names[int(key)]
+            raise SkepiError(f"{self.role} has {len(self.names)} columns, so no position {key}.")
+        raise SkepiError(f"Columns are chosen by name or by position, not by {key!r}.")
+
+    def _position(self, name: str) -> int:
+        count = self.names.count(name)
+        if count == 1:
+            return self.names.index(name)
+        if count > 1:
+            raise SkepiError(f"{self.role} has {count} columns called {name!r}. Rename them.")
+        raise SkepiError(f"{self.role} has no column {name!r}. {self._hint(name)}")
+
+    def _hint(self, name: str) -> str:
+        if not self.named:
+            return f"It has no column names, so its columns are called {listed(self.names)}."
+        folded = {known.casefold(): known for known in self.names}
+        nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
+        if nearest:
+            return f"Did you mean {folded[nearest[0]]!r}?"
+        if self.index is not None and name in self.index.names:
+            return "It is in the index: call reset_index() first."
+        return f"Its columns are {listed(self.names, 12)}."
+
+
+def remember_columns(estimator: Any, table: Table) -> None:
+    """Set ``n_features_in_`` and ``feature_names_in_`` as scikit-learn does."""
+    estimator.n_features_in_ = len(table.names)
+    vars(estimator).pop("feature_names_in_", None)
+    if table.named:
+        estimator.feature_names_in_ = np.array(table.names, dtype=object)
+
+
+def table_as_fitted(estimator: Any, data: Any) -> Table:
+    """Read new data for a fitted estimator: frames go by name, and anything else by position."""
+    table = Table(data)
+    known = getattr(estimator, "feature_names_in_", None)
+    if table.named and known is not None:
+        return table
+    width = estimator.n_features_in_
+    if len(table.names) != width:
+        raise SkepiError(
+            f"X has {len(table.names)} features, but {type(estimator).__name__} is expecting "
+            f"{width} features as input. Without column names, X must keep its training layout."
+        )
+    table = Table(table.data.to_numpy()) if isinstance(table.data, nw.DataFrame) else table
+    table.names = [f"x{j}" for j in range(width)] if known is None else list(known)
+    return table
+
+
+def _as_matrix(data: Any, role: str) -> Any:
+    if isinstance(data, list | tuple):
+        data = np.array(data, dtype=object)  # else one text cell would turn all cells into text
+    try:
+        return check_array(
+            data,
+            dtype=None,
+            ensure_all_finite=False,
+            ensure_min_samples=0,
+            ensure_min_features=int(role == "X"),
+            input_name=role,
+        )
+    except (ValueError, TypeError) as error:
+        raise SkepiError(f"{role} must be a data frame or a dense 2D array. {error}") from None
+
+
+def _plain(series: Any) -> Any:
+    """The values of a polars or Arrow column, with dates on their local clock."""
+    if series.dtype == nw.Datetime:
+        series = series.dt.replace_time_zone(None)
+    values = series.to_numpy()
+    if series.dtype == nw.Enum:
+        return pd.Categorical(values, categories=series.dtype.categories)
+    return pd.Categorical(values) if series.dtype == nw.Categorical else values
