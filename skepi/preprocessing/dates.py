@@ -1,0 +1,153 @@
+"""Read one column as calendar days, however it is spelled. Nothing is guessed."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skepi._arrays import Dates
+from skepi.exceptions import SkepiError
+
+_DAY = np.dtype("datetime64[D]")
+_MISSING = ("", "nan", "nat")  # blank, or what astype(str) makes of a missing value
+
+_CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-6]\d(?:[.,]\d+)?)?"
+_OFFSET = r"[+-]\d\d(?::?\d\d)?"
+_ISO_LINES = re.compile(rf"(?:[12]\d\d\d-\d\d-\d\d(?:[T ]{_CLOCK}(?:Z|{_OFFSET})?)?\n)*+", re.ASCII)
+_TIME = re.compile(rf"(?:t|:|,? ){_CLOCK}(?: ?[ap]m)?(?: ?z| [a-z]{{3,4}})?(?: ?{_OFFSET})?$")
+_FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b(?: of\b)?")
+_COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:\.0*)?")
+_WORD = re.compile(r"\d+|[^\d\s,./-]+")
+_YEAR = re.compile(r"[12]\d{3}")
+_CERTAIN = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %B %d")
+
+
+def as_dates(values: Any, name: str) -> Dates:
+    """Calendar days, with NaT for missing or blank. A time of day and its zone are dropped.
+
+    Parameters
+    ----------
+    values : numpy.ndarray, pandas array or pandas.Series
+        Datetimes, daily periods, ``datetime.date`` objects, yyyymmdd numbers, or text with a
+        four-digit year. Text such as 05/03/2001 is read only if other values in the column prove
+        whether the day or the month comes first.
+    name : str
+        The column's name, for messages.
+
+    Returns
+    -------
+    ndarray of datetime64[D], shape (n_rows,)
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> as_dates(np.array(["05.03.2001", "25.03.2001", "5 Apr 2001", ""]), "date").astype(str)
+    array(['2001-03-05', '2001-03-25', '2001-04-05', 'NaT'], dtype='<U28')
+    """
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        codes, levels = pd.factorize(pd.Categorical(values))
+        days = as_dates(np.asarray(levels, dtype=object), name)
+        return np.append(days, np.array(["NaT"], dtype=_DAY))[codes]
+    if values.dtype.kind == "M":
+        if not isinstance(values.dtype, np.dtype):
+            values = pd.DatetimeIndex(values).tz_localize(None)
+        return np.asarray(values).astype(_DAY)
+    if values.dtype.kind == "f" and values.dtype.itemsize < 8:
+        raise SkepiError(
+            f"{name!r} is {values.dtype}, which is too coarse to hold yyyymmdd dates exactly. "
+            "Read the column from its source as integers, text or dates."
+        )
+    cells = np.asarray(values.astype(str) if values.dtype.kind == "S" else values, dtype=object)
+    present = ~pd.isna(cells)
+    days = np.full(len(cells), "NaT", dtype=_DAY)
+    days[present] = _read_text(list(map(str, cells[present])), name)
+    return days
+
+
+def _read_text(texts: list[str], name: str) -> Dates:
+    if _ISO_LINES.fullmatch("\n".join(texts) + "\n"):
+        try:
+            return np.array([text[:10] for text in texts], dtype=_DAY)
+        except ValueError:
+            pass  # an impossible date, which the general reader names
+    codes, spellings = pd.factorize(np.array(texts, dtype=object))
+    return _read_spellings(spellings, name)[codes]
+
+
+def _read_spellings(spellings: Any, name: str) -> Dates:
+    bare = [_without_time(spelling) for spelling in spellings]
+    words = np.array([_three_words(text) for text in bare], dtype=object)
+    days = np.full(len(words), "NaT", dtype=_DAY)
+    for layout in _CERTAIN:
+        todo = np.isnat(days)
+        days[todo] = _parse(words[todo], layout)
+    todo = np.isnat(days) & np.array([text not in _MISSING for text in bare], dtype=bool)
+    # 3/25/2001 proves nothing about 05.03.2001, which someone else may have typed.
+    separators = np.array([re.sub(r"[\d ]", "", text) for text in bare], dtype=object)
+    for separator in pd.unique(separators[todo]):
+        alike = todo & (separators == separator)
+        days[alike] = _settle_order(words[alike], spellings[alike], name)
+    return days
+
+
+def _without_time(spelling: str) -> str:
+    return _TIME.sub("", " ".join(spelling.lower().split()))
+
+
+def _three_words(text: str) -> str:
+    """Year, month and day in the order written, or nothing if the text has no such parts."""
+    compact = _COMPACT.fullmatch(text)
+    words = compact.groups() if compact else _WORD.findall(_FILLER.sub(" ", text))
+    if len(words) != 3 or not any(map(_YEAR.fullmatch, words)):
+        return ""
+    return " ".join("sep" if word == "sept" else word for word in words)
+
+
+def _parse(words: Any, layout: str) -> Dates:
+    return pd.to_datetime(words, format=layout, errors="coerce").to_numpy().astype(_DAY)
+
+
+def _settle_order(words: Any, spellings: Any, name: str) -> Dates:
+    """Read dates such as 05/03/2001 in the one order that suits them all."""
+    day_first, month_first = _parse(words, "%d %m %Y"), _parse(words, "%m %d %Y")
+    not_day_first, not_month_first = np.isnat(day_first), np.isnat(month_first)
+    if (unread := not_day_first & not_month_first).any():
+        raise _unreadable(spellings[unread][0], name)
+    if not_day_first.any() and not_month_first.any():
+        raise SkepiError(
+            f"{name!r} mixes day-first dates ({spellings[not_month_first][0]!r}) with month-first "
+            f"dates ({spellings[not_day_first][0]!r}). Write them all as 2001-03-25."
+        )
+    if not_day_first.any():
+        return month_first
+    if not_month_first.any() or (day_first == month_first).all():
+        return day_first
+    row = np.argmax(day_first != month_first)
+    raise SkepiError(
+        f"{name!r} holds the ambiguous date {spellings[row]!r}: it is {day_first[row]} if the day "
+        f"comes first and {month_first[row]} if the month does, and no date spelled like it "
+        "settles which. Convert the column with pandas.to_datetime(..., dayfirst=True or False)."
+    )
+
+
+def _unreadable(spelling: str, name: str) -> SkepiError:
+    text = _without_time(spelling)
+    if _three_words(text):
+        cause = "is not a day in the calendar. Correct it, or leave it blank if it is unknown"
+    elif re.fullmatch(r"[-+]?\d+\.?\d*", text):
+        cause = (
+            "is a number but not a yyyymmdd date. If the column counts days, convert it with "
+            "pandas.to_datetime(..., unit='D', origin=...); Excel's origin is '1899-12-30'"
+        )
+    elif re.fullmatch(r"\d\d?[ ,./-]+\d\d?[ ,./-]+\d\d|\d\d?\W*[a-z]{3,}\W*\d\d", text):
+        cause = (
+            "is ambiguous without a four-digit year. Convert the column with "
+            "pandas.to_datetime(..., format=...), such as format='%d/%m/%y'"
+        )
+    else:
+        cause = (
+            "does not spell a year, a month and a day. Write it as 2001-03-25, leave it blank if "
+            "it is unknown, or convert the column with pandas.to_datetime(..., format=...)"
+        )
+    return SkepiError(f"{name!r} must hold dates, but {spelling!r} {cause}.")
