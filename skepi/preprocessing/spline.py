@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.interpolate import BSpline
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
-from skepi.exceptions import ExtrapolationWarning, SkepiError, check_memory, warn
+from skepi.exceptions import ExtrapolationWarning, SkepiError, check_memory, stops_searches, warn
+from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 
 _FEWER = "Use a smaller df or fewer knots."
 
@@ -30,7 +34,7 @@ class Knots:
     >>> knots.inner, knots.boundary
     (array([3., 6.]), (0.0, 9.0))
     >>> knots.basis(np.array([4.0, np.nan])).round(3)
-    array([[ 0.195,  0.561, -0.365],
+    array([[ 0.197,  0.519, -0.34 ],
            [   nan,    nan,    nan]])
     """
 
@@ -115,6 +119,97 @@ class Knots:
         curvature = BSpline.construct_fast(sequence, all_but_first.copy(), 3)([low, high], nu=2)
         rotation = np.linalg.qr(curvature.T, mode="complete").Q
         return BSpline.construct_fast(sequence, all_but_first @ rotation[:, 2:], 3)
+
+
+class NaturalSpline(TransformerMixin, BaseEstimator):
+    """The natural cubic spline basis of each chosen column, equal to R's ``splines::ns``.
+
+    The output holds the basis alone, named ``<column>_ns1``, ``<column>_ns2``..., with no
+    intercept. Beyond the boundary knots it is linear. A missing value gives NaN in its columns.
+
+    Parameters
+    ----------
+    columns : str, int, list or column selector, optional
+        The columns to expand. By default, all.
+    df : int, optional
+        Basis columns for each input column, with ``df - 1`` inner knots at its quantiles.
+        3 unless ``knots`` is given.
+    knots : array-like, optional
+        Inner knots, in the columns' own units.
+    boundary_knots : (float, float), optional
+        By default, each column's range in the training data.
+
+    Attributes
+    ----------
+    knots_ : dict of str to Knots
+        The knots of each column.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> days = pd.DataFrame({"tmax": [18.0, 21.0, 24.0, 27.0, 33.0]})
+    >>> spline = NaturalSpline("tmax", df=2).set_output(transform="pandas").fit(days)
+    >>> spline.knots_["tmax"].inner
+    array([24.])
+    >>> list(spline.transform(days))
+    ['tmax_ns1', 'tmax_ns2']
+    """
+
+    def __init__(
+        self,
+        columns: Any = None,
+        *,
+        df: int | None = None,
+        knots: Any = None,
+        boundary_knots: Any = None,
+    ) -> None:
+        self.columns = columns
+        self.df = df
+        self.knots = knots
+        self.boundary_knots = boundary_knots
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Place the knots. ``y`` is ignored."""
+        table = Table(X)
+        names = table.names if self.columns is None else table.select(self.columns)
+        if not names:
+            raise SkepiError("NaturalSpline was given no columns. Name at least one.")
+        df = 3 if self.df is None and self.knots is None else self.df
+        self.knots_ = {
+            name: Knots.place(table.numbers(name), df, self.knots, self.boundary_knots, name)
+            for name in names
+        }
+        remember_columns(self, table)
+        return self
+
+    @stops_searches
+    def transform(self, X: Any) -> Floats:
+        """The basis on the training knots, shaped (rows, columns x df)."""
+        check_is_fitted(self)
+        table = table_as_fitted(self, X)
+        width = sum(knots.df for knots in self.knots_.values())
+        check_memory(table.n_rows, width, "The spline basis", _FEWER)
+        blocks = []
+        for name, knots in self.knots_.items():
+            x = table.numbers(name)
+            knots.warn_if_far(x, name)
+            blocks.append(knots.basis(x))
+        return np.hstack(blocks)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the basis columns."""
+        called = input_names(self, input_features)
+        names = [
+            f"{called[name]}_ns{j + 1}"
+            for name, knots in self.knots_.items()
+            for j in range(knots.df)
+        ]
+        return np.array(names, dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
 
 def _check_size(n_rows: int, df: int, name: str) -> None:

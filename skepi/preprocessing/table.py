@@ -10,6 +10,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import check_array
 
 from skepi._arrays import Dates, Floats
@@ -71,9 +72,12 @@ class Table:
         if isinstance(self.data, np.ndarray):
             return self.data[:, position]
         if isinstance(self.data, pd.DataFrame):
-            series = self.data[self.data.columns[position]]
+            label = self.data.columns[position]
+            series = (
+                self.data[label] if self.data.columns.is_unique else self.data.iloc[:, position]
+            )
             return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
-        return _plain(self.data.get_column(name))
+        return _plain(self.data[:, position])
 
     def numbers(self, name: str) -> Floats:
         return as_numbers(self.column(name), name)
@@ -121,14 +125,14 @@ class Table:
         raise SkepiError(f"{self.role} has no column {name!r}. {self._hint(name)}")
 
     def _hint(self, name: str) -> str:
+        if self.index is not None and name in self.index.names:
+            return "It is in the index: call reset_index() first."
         if not self.named:
             return f"It has no column names, so its columns are called {listed(self.names)}."
         folded = {known.casefold(): known for known in self.names}
         nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
         if nearest:
             return f"Did you mean {folded[nearest[0]]!r}?"
-        if self.index is not None and name in self.index.names:
-            return "It is in the index: call reset_index() first."
         return f"Its columns are {listed(self.names, 12)}."
 
 
@@ -152,12 +156,19 @@ def table_as_fitted(estimator: Any, data: Any) -> Table:
             f"X has {len(table.names)} features, but {type(estimator).__name__} is expecting "
             f"{width} features as input. Without column names, X must keep its training layout."
         )
-    table = Table(table.data.to_numpy()) if isinstance(table.data, nw.DataFrame) else table
     table.names = [f"x{j}" for j in range(width)] if known is None else list(known)
     return table
 
 
+def input_names(estimator: Any, input_features: Any) -> dict[str, str]:
+    """What ``get_feature_names_out`` should call each training column."""
+    names = OneToOneFeatureMixin.get_feature_names_out
+    return dict(zip(names(estimator), names(estimator, input_features), strict=True))
+
+
 def _as_matrix(data: Any, role: str) -> Any:
+    if isinstance(data, np.ma.MaskedArray):  # as netCDF gives; check_array would drop the mask
+        data = np.ma.filled(data.astype(float if data.dtype.kind in "fiub" else object), np.nan)
     if isinstance(data, list | tuple):
         data = np.array(data, dtype=object)  # else one text cell would turn all cells into text
     try:
