@@ -75,8 +75,8 @@ def _tidy(codes: Any, levels: Any) -> pd.Categorical:
     labels = pd.Categorical.from_codes(codes, pd.Index(levels, dtype=levels.dtype), validate=False)
     if levels.dtype.kind != "O":
         return labels
-    blank = [level for level in levels if isinstance(level, str) and not level.strip()]
-    return labels.remove_categories(blank) if blank else labels
+    written = np.array([bool(str(level).strip()) for level in levels], dtype=bool)
+    return labels if written.all() else labels.set_categories(labels.categories[written])
 
 
 def _refuse_near_twins(levels: Any, name: str) -> None:

@@ -42,8 +42,8 @@ def as_dates(values: Any, name: str) -> Dates:
     Examples
     --------
     >>> import numpy as np
-    >>> as_dates(np.array(["05.03.2001", "25.03.2001", "5 Apr 2001", ""]), "date").astype(str)
-    array(['2001-03-05', '2001-03-25', '2001-04-05', 'NaT'], dtype='<U28')
+    >>> as_dates(np.array(["05.03.2001", "25.03.2001", "5 Apr 2001", ""]), "date").tolist()
+    [datetime.date(2001, 3, 5), datetime.date(2001, 3, 25), datetime.date(2001, 4, 5), None]
     """
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes, levels = pd.factorize(pd.Categorical(values))
@@ -66,7 +66,8 @@ def as_dates(values: Any, name: str) -> Dates:
 
 
 def _read_text(texts: list[str], name: str) -> Dates:
-    if _ISO_LINES.fullmatch("\n".join(texts) + "\n"):
+    lines = "\n".join(texts) + "\n"  # one match for the column is far quicker than one per cell
+    if _ISO_LINES.fullmatch(lines) and lines.count("\n") == len(texts):
         try:
             return np.array([text[:10] for text in texts], dtype=_DAY)
         except ValueError:

@@ -107,6 +107,8 @@ class _ByDate(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):
         """Check the parameters and find the columns. No values are kept, and ``y`` is ignored."""
         table = Table(X)
         self._suffixes()
+        if not table.n_rows:
+            raise SkepiError("X has no rows. Check the filter that selected them.")
         columns, dates = table.select(self.columns), table.select(self.date)
         if not columns:
             raise SkepiError(f"{type(self).__name__} was given no columns. Name at least one.")

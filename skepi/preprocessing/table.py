@@ -170,7 +170,9 @@ def _as_matrix(data: Any, role: str) -> Any:
     if isinstance(data, np.ma.MaskedArray):  # as netCDF gives; check_array would drop the mask
         data = np.ma.filled(data.astype(float if data.dtype.kind in "fiub" else object), np.nan)
     if isinstance(data, list | tuple):
-        data = np.array(data, dtype=object)  # else one text cell would turn all cells into text
+        cells = np.array(data, dtype=object)  # else one text cell would turn all cells into text
+        held = pd.api.types.infer_dtype(cells.ravel())
+        data = np.array(data) if held in ("floating", "integer", "mixed-integer-float") else cells
     try:
         return check_array(
             data,
