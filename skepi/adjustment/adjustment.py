@@ -1,0 +1,154 @@
+"""The public description of what to adjust for."""
+
+import keyword
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from skepi.adjustment.design import Confounding, Design
+from skepi.adjustment.expression import parse_expression, parse_terms
+from skepi.adjustment.records import Records
+from skepi.exceptions import SkepiError
+from skepi.preprocessing.table import Table, remember_columns, table_as_fitted
+
+
+class Adjustment(BaseEstimator):
+    """Confounders, strata and an offset, written in terms of the columns of X.
+
+    A formula is Python code, so take it only from people you trust. Column names and labels are
+    never evaluated.
+
+    Parameters
+    ----------
+    formula : str, optional
+        Confounder terms, such as ``"ns(temperature, 4) + holiday(date, 'GB')"``. Besides
+        formulaic's functions there are ``ns``, ``year``, ``month``, ``weekday``, ``day_of_year``,
+        ``season``, ``holiday`` and ``category``.
+    strata : str, optional
+        Factors joined by ``:``. Days are compared only within their combinations.
+    offset : str, optional
+        An expression on the log scale, such as ``"log(population)"``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> days = pd.DataFrame({"date": ["2024-01-01", "2024-01-02"], "rain": [0.0, 3.5]})
+    >>> adjust = Adjustment("rain", strata="year(date):month(date):weekday(date)")
+    >>> adjust.fit(days).matrices(days)["strata"]
+    array(['2024:1:0', '2024:1:1'], dtype=object)
+    """
+
+    def __init__(
+        self, formula: str | None = None, *, strata: str | None = None, offset: str | None = None
+    ) -> None:
+        self.formula = formula
+        self.strata = strata
+        self.offset = offset
+
+    @classmethod
+    def case_crossover(
+        cls,
+        date: str = "date",
+        *,
+        temperature: str | None = None,
+        dew_point: str | None = None,
+        extra: str | None = None,
+        offset: str | None = None,
+    ) -> Self:
+        """The time-stratified case-crossover model of Gass et al. (2015).
+
+        Days are matched on year, month and weekday, and a day-of-year spline with two inner knots
+        takes up the season within a month.
+
+        Parameters
+        ----------
+        date : str
+            The date column.
+        temperature : str, optional
+            A column that gets a cubic in each season. The paper has the 3-day mean of the maximum.
+        dew_point : str, optional
+            A column that gets a cubic. The paper has the 3-day mean of the dew point.
+        extra : str, optional
+            More formula terms.
+        offset : str, optional
+
+        Examples
+        --------
+        >>> Adjustment.case_crossover(temperature="tmax_ma3").formula
+        'poly(tmax_ma3, 3) * season(date) + ns(day_of_year(date), 3)'
+        """
+        date = quoted(date)
+        terms = [
+            temperature and f"poly({quoted(temperature)}, 3) * season({date})",
+            dew_point and f"poly({quoted(dew_point)}, 3)",
+            f"ns(day_of_year({date}), 3)",
+            extra,
+        ]
+        strata = f"year({date}):month({date}):weekday({date})"
+        return cls(" + ".join(filter(None, terms)), strata=strata, offset=offset)
+
+    def fit(self, frame: Any, y: Any = None) -> Self:
+        """Learn knots and levels from the rows that have every column needed."""
+        table, design = Table(frame), self._parse()
+        records = Records.read(design.variables, {"X": table}).usable()
+        return self._adopt(table, *design.fit(records.readings, len(records.rows)))
+
+    def matrices(self, frame: Any) -> dict[str, Any]:
+        """The fit params for these rows: those of ``confounders``, ``strata``, ``offset`` in use.
+
+        Every row keeps its place. An incomplete one holds NaN, and None as its stratum.
+        """
+        check_is_fitted(self)
+        tables = {"X": table_as_fitted(self, frame)}
+        records = Records.read(self.design_.variables, tables).complete()
+        built = self.design_.build(records.readings, len(records.rows))
+        params = {}
+        if self.design_.terms:
+            params["confounders"] = records.in_place(built.confounders)
+        if built.strata is not None:
+            params["strata"] = records.in_place(np.asarray(built.strata, dtype=object), None)
+        if built.offset is not None:
+            params["offset"] = records.in_place(built.offset)
+        return params
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The names of the columns of ``matrices(frame)["confounders"]``."""
+        check_is_fitted(self)
+        return np.array(self._names, dtype=object)
+
+    def _parse(self) -> Design:
+        for name, text in self.get_params().items():
+            if not isinstance(text, str | None):
+                raise SkepiError(
+                    f"An Adjustment's {name} is text that names columns of X, not a "
+                    f"{type(text).__name__}. Pass values to fit instead, as fit params."
+                )
+        strata = parse_terms(self.strata, "label") if self.strata else ()
+        if len(strata) > 1:
+            raise SkepiError(
+                f"The strata {self.strata!r} must be one term. Join factors with ':' to match on "
+                "all of them, or move additive factors to the formula."
+            )
+        return Design(
+            parse_terms(self.formula, "covariate") if self.formula else (),
+            strata[0] if strata else (),
+            parse_expression(self.offset, "number") if self.offset else None,
+        )
+
+    def _adopt(self, table: Table, design: Design, built: Confounding) -> Self:
+        remember_columns(self, table)
+        self.design_, self._names = design, built.names
+        return self
+
+
+def quoted(column: str) -> str:
+    """A column name as it must be written in a formula."""
+    if not isinstance(column, str):
+        raise SkepiError(f"Expected a column name, not a {type(column).__name__}.")
+    if column.isidentifier() and not keyword.iskeyword(column):
+        return column
+    if set(column) & set("`'\"\\\n"):
+        raise SkepiError(f"The column name {column!r} cannot stand in a formula. Rename it.")
+    return f"`{column}`"

@@ -1,0 +1,195 @@
+"""Turn parsed terms and their columns into a confounder matrix, strata and an offset."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import FactorValues, ModelSpec
+from formulaic.utils.cast import as_columns
+
+from skepi._arrays import Floats
+from skepi.adjustment.expression import Expression, Variable
+from skepi.adjustment.terms import WITHOUT_ADJUSTMENT
+from skepi.exceptions import SkepiError, check_memory, listed
+from skepi.preprocessing.columns import as_labels, as_numbers
+
+Readings = Mapping[Variable, Any]
+Term = tuple[Expression, ...]
+
+
+@dataclass(frozen=True)
+class Confounding:
+    """The adjustment on some rows. ``terms[j]`` is the term that made column ``j``."""
+
+    confounders: Floats
+    names: list[str]
+    terms: list[Term]
+    strata: pd.Categorical | None
+    offset: Floats | None
+
+
+@dataclass
+class _Memory:
+    """What one factor learned: its functions' state and, for categories, its levels."""
+
+    state: dict[str, Any] = field(default_factory=dict)
+    levels: pd.Index | None = None
+
+    def carried(self) -> "_Memory":
+        return _Memory(
+            {k: {"carried": s["carried"]} for k, s in self.state.items() if "carried" in s}
+        )
+
+
+@dataclass(frozen=True)
+class Design:
+    """Confounder terms, the factors whose combinations are strata, and an offset."""
+
+    terms: tuple[Term, ...] = ()
+    strata: Term = ()
+    offset: Expression | None = None
+    memory: dict[Expression, _Memory] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return list(dict.fromkeys(v for e in self._expressions() for v in e.variables))
+
+    @property
+    def date(self) -> str | None:
+        """The first column that is used as a date."""
+        return next((v.name for v in self.variables if v.role == "date"), None)
+
+    def _expressions(self) -> Iterator[Expression]:
+        for term in (self.strata, *self.terms):
+            yield from term
+        if self.offset:
+            yield self.offset
+
+    def fit(self, readings: Readings, n_rows: int) -> tuple["Design", Confounding]:
+        """Learn knots and levels from complete rows. Date splines keep their knots per year."""
+        memory = {e: self.memory.get(e, _Memory()).carried() for e in self._expressions()}
+        fitted = replace(self, memory=memory)
+        return fitted, fitted.build(readings, n_rows)
+
+    def build(self, readings: Readings, n_rows: int) -> Confounding:
+        """The matrices for complete rows, with the knots and levels already learned."""
+        in_terms = dict.fromkeys(e for term in self.terms for e in term)
+        values = {e: self._evaluate(e, readings) for e in in_terms}
+        present = {frozenset(term) for term in self.terms} | {frozenset()}
+        columns: list[tuple[str, Floats, Term]] = []
+        for term in self.terms:
+            # As in R, a factor loses its first level if the term without it is in the model.
+            blocks = [self._encode(e, values[e], frozenset(term) - {e} in present) for e in term]
+            width = len(columns) + prod(map(len, blocks))
+            check_memory(n_rows, width, "The confounders", "Absorb large factors with strata=.")
+            columns += [(name, column, term) for name, column in reduce(_interact, blocks).items()]
+        matrix = np.array([column for _, column, _ in columns]).reshape(len(columns), n_rows).T
+        return Confounding(
+            np.ascontiguousarray(matrix),
+            [name for name, _, _ in columns],
+            [term for _, _, term in columns],
+            _combine([labels_of(e, self._evaluate(e, readings)) for e in self.strata]),
+            _finite(self.offset, self._evaluate(self.offset, readings)) if self.offset else None,
+        )
+
+    def _evaluate(self, expression: Expression, readings: Readings) -> Any:
+        return expression.evaluate(readings, self.memory[expression].state)
+
+    def _encode(self, expression: Expression, values: Any, reduced: bool) -> dict[str, Floats]:
+        text = expression.text
+        if not is_categorical(values):
+            if isinstance(values, dict) or np.ndim(values) == 2:
+                parts = as_columns(values).items()
+                return {f"{text}[{k}]": _finite(expression, v) for k, v in parts if _is_column(k)}
+            return {text: _finite(expression, values)}
+
+        labels, memory = labels_of(expression, values), self.memory[expression]
+        if memory.levels is None:
+            _refuse_identifiers(text, labels)
+            memory.levels = labels.categories
+        codes = match_labels(labels, memory.levels, f"level of {text}")
+        encoder = getattr(getattr(values, "__formulaic_metadata__", None), "encoder", None)
+        if encoder is None:
+            kept = list(enumerate(memory.levels))[int(reduced) :]
+            return {f"{text}[{level}]": (codes == k).astype(float) for k, level in kept}
+        levels = pd.Series(pd.Categorical(memory.levels, categories=memory.levels))
+        coding = as_columns(encoder(levels, reduced, [], {}, ModelSpec([], output="pandas")))
+        return {f"{text}[{k}]": np.asarray(v, dtype=float)[codes] for k, v in coding.items()}
+
+
+def is_categorical(values: Any) -> bool:
+    if isinstance(values, FactorValues):
+        return bool(values.__formulaic_metadata__.kind.value == "categorical")
+    return bool(getattr(values, "dtype", np.dtype(float)).kind in "OUS")
+
+
+def labels_of(expression: Expression, values: Any) -> pd.Categorical:
+    values = getattr(values, "__wrapped__", values)
+    labels = as_labels(values, expression.text)
+    if labels.isna().any():
+        raise SkepiError(f"{expression.text!r} is undefined on {labels.isna().sum()} row(s).")
+    return labels
+
+
+def match_labels(labels: pd.Categorical, known: pd.Index, what: str) -> Any:
+    """Each label's position among those seen in training, compared as text."""
+    positions = known.astype(str).get_indexer(labels.categories.astype(str))
+    if (positions < 0).any():
+        raise SkepiError(
+            f"Unseen {what}: {listed(labels.categories[positions < 0], 3)}. Expected counts need "
+            f"its effect, which was not fitted. {WITHOUT_ADJUSTMENT}"
+        )
+    return positions[labels.codes]
+
+
+def _is_column(key: Any) -> bool:
+    return not str(key).startswith("__")
+
+
+def _finite(expression: Expression, values: Any) -> Floats:
+    if expression.code is None:
+        return np.asarray(values, dtype=float)  # checked when it was read
+    numbers = as_numbers(np.asarray(getattr(values, "__wrapped__", values)), expression.text)
+    if numbers.ndim != 1 or np.isnan(numbers).any():
+        raise SkepiError(
+            f"{expression.text!r} does not give a number on every row, as with the log of a "
+            "negative value. Change the term, or set those values to NaN to leave the rows out."
+        )
+    return numbers
+
+
+def _refuse_identifiers(text: str, labels: pd.Categorical) -> None:
+    n_levels = len(labels.categories)
+    if n_levels > max(100, len(labels) / 2):
+        raise SkepiError(
+            f"{text!r} would be a category with {n_levels} levels on {len(labels)} rows. "
+            "Use a spline for a date or an amount, and strata= for matched sets."
+        )
+
+
+def _interact(left: dict[str, Floats], right: dict[str, Floats]) -> dict[str, Floats]:
+    return {f"{a}:{b}": u * v for b, v in right.items() for a, u in left.items()}
+
+
+def _combine(factors: list[pd.Categorical]) -> pd.Categorical | None:
+    """One label for each combination of levels that occurs."""
+    if len(factors) < 2:
+        return factors[0] if factors else None
+    codes = np.zeros(len(factors[0]), dtype=np.int64)
+    for factor in factors:
+        codes = pd.factorize(codes * len(factor.categories) + factor.codes)[0]
+    example = np.empty(codes.max(initial=-1) + 1, dtype=np.intp)
+    example[codes] = np.arange(len(codes))
+    parts = [_escaped(factor.categories)[factor.codes[example]] for factor in factors]
+    names = pd.Index(reduce(lambda a, b: a + ":" + b, parts), dtype=object)
+    return pd.Categorical.from_codes(codes, names, validate=False)
+
+
+def _escaped(levels: pd.Index) -> Any:
+    return np.array(
+        [str(v).replace("\\", "\\\\").replace(":", "\\:") for v in levels], dtype=object
+    )

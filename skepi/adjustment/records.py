@@ -1,0 +1,79 @@
+"""Columns that have been read, before and after the incomplete rows leave."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skepi._arrays import Bools, Ints
+from skepi.adjustment.expression import Variable
+from skepi.exceptions import SkepiError, warn
+from skepi.preprocessing.table import Table
+
+
+@dataclass(frozen=True)
+class Records:
+    """The values of some variables on some rows.
+
+    Attributes
+    ----------
+    rows : ndarray
+        The rows' positions in the user's data, which has ``n_given`` of them.
+    dropped : dict
+        Rows left out, by cause. Each is counted once, under its first cause.
+    """
+
+    readings: dict[Variable, Any]
+    rows: Ints
+    n_given: int
+    dropped: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, variables: Iterable[Variable], tables: Mapping[str, Table]) -> "Records":
+        variables, n_rows = list(dict.fromkeys(variables)), tables["X"].n_rows
+        dates = {v.name: v for v in variables if v.role == "date"}
+        readings = {v: v.read(tables[v.source]) for v in dates.values()}
+        for v in variables:
+            is_date = v.role in ("date", "argument") and v.name in dates
+            readings[v] = readings[dates[v.name]] if is_date else v.read(tables[v.source])
+        return cls({v: readings[v] for v in variables}, np.arange(n_rows), n_rows)
+
+    def take(self, keep: Bools | Ints, dropped: Mapping[str, int] | None = None) -> "Records":
+        readings = {variable: values[keep] for variable, values in self.readings.items()}
+        return Records(readings, self.rows[keep], self.n_given, {**self.dropped, **(dropped or {})})
+
+    def complete(self) -> "Records":
+        """The rows on which every needed value is present."""
+        keep = np.ones(len(self.rows), dtype=bool)
+        dropped = {}
+        for variable, values in self.readings.items():
+            if not variable.optional and (lost := keep & pd.isna(values)).any():
+                dropped[f"missing {variable.name}"] = int(lost.sum())
+                keep &= ~lost
+        return self.take(keep, dropped) if dropped else self
+
+    def usable(self) -> "Records":
+        """The complete rows, with an error if there are none and a warning if many are lost."""
+        complete = self.complete()
+        n_rows, n_lost = len(self.rows), len(self.rows) - len(complete.rows)
+        causes = ", ".join(f"{cause}: {count}" for cause, count in complete.dropped.items())
+        if n_lost == n_rows:
+            raise SkepiError(
+                f"There are no usable rows ({causes}). Fill those columns or leave them out."
+                if n_rows
+                else "There are no usable rows: X is empty."
+            )
+        if n_lost > n_rows / 5:
+            warn(
+                f"{n_lost} of {n_rows} rows are left out ({causes}). The rest may not be typical: "
+                "consider filling those columns or doing without them."
+            )
+        return complete
+
+    def in_place(self, values: Any, fill: Any = np.nan) -> Any:
+        """Spread values over all the given rows, with ``fill`` on those left out."""
+        spread = np.full((self.n_given, *values.shape[1:]), fill, dtype=values.dtype)
+        spread[self.rows] = values
+        return spread

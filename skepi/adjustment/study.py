@@ -1,0 +1,187 @@
+"""The one step from ``X, y, fit params`` to clean arrays."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+
+from skepi._arrays import Dates, Floats
+from skepi.adjustment.adjustment import Adjustment
+from skepi.adjustment.design import Confounding, Design
+from skepi.adjustment.expression import Expression, Role, Variable
+from skepi.adjustment.records import Records
+from skepi.exceptions import SkepiError, listed, warn
+from skepi.preprocessing.table import Table
+
+OUTCOME = Variable("y", "number", "y")
+_ROLES: dict[str, Role] = {"confounders": "covariate", "strata": "label", "offset": "number"}
+
+
+@dataclass(frozen=True)
+class Study:
+    """The complete rows, as arrays, and the design that was fitted on them."""
+
+    records: Records
+    exposures: Floats
+    dates: Dates | None
+    design: Design
+    confounding: Confounding
+
+    @property
+    def y(self) -> Any:
+        return self.records.readings[OUTCOME]
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Which columns a model reads, and in what role.
+
+    ``params`` names the columns of each fit param that ``fit`` was given.
+    """
+
+    exposures: list[str]
+    date: str | None
+    design: Design
+    params: dict[str, list[str]]
+
+    @classmethod
+    def of(
+        cls, tables: Mapping[str, Table], exposures: Any, adjust: Any, date: Any = None
+    ) -> "Protocol":
+        """Settle the columns from an estimator's parameters and its training data."""
+        table = tables["X"]
+        params = {name: tables[name].names for name in _ROLES if name in tables}
+        if adjust is None:
+            design = _design_of_params(params)
+        elif not isinstance(adjust, Adjustment):
+            raise SkepiError(f"adjust must be an Adjustment, such as Adjustment({adjust!r:.60}).")
+        elif params:
+            raise SkepiError(
+                f"Both adjust= and the fit param {listed(params)} were given. Use one spelling."
+            )
+        elif exposures is None:
+            raise SkepiError(
+                "With adjust=, name the exposures, since X holds other columns too: "
+                f"for example exposures={table.names[-1:]}."
+            )
+        else:
+            design = adjust._parse()
+        date = design.date if date is None else one_column(table, date, "date")
+        if exposures is None:
+            names = [name for name in table.names if name != date]
+        else:
+            names = table.select(exposures)
+        if not names:
+            raise SkepiError("No exposure was selected. Name at least one column in exposures=.")
+        return cls(names, date, design, params)
+
+    def read(self, tables: Mapping[str, Table], *extra: Variable) -> Records:
+        """Read every row of what is needed: the outcome too, if it is among the tables."""
+        self._match_params(tables)
+        variables = [OUTCOME] if "y" in tables else []
+        variables += [Variable(name, "number") for name in self.exposures]
+        variables += [*extra, *self.design.variables]
+        if self.date is not None:
+            variables.append(Variable(self.date, "date"))
+        return Records.read(variables, tables)
+
+    def study(self, records: Records, *, fit: bool = True) -> Study:
+        """Build the adjustment on complete records: afresh, or else with the knots it has."""
+        readings, n_rows = records.readings, len(records.rows)
+        if fit:
+            design, confounding = self.design.fit(readings, n_rows)
+        else:
+            design, confounding = self.design, self.design.build(readings, n_rows)
+        dates = [v for k, v in readings.items() if k.name == self.date and k.role == "date"]
+        dates += [v for k, v in readings.items() if k.role == "argument" and v.dtype.kind == "M"]
+        exposures = self.exposures_of(records)
+        return Study(records, exposures, dates[0] if dates else None, design, confounding)
+
+    def exposures_of(self, records: Records) -> Floats:
+        return np.column_stack([records.readings[Variable(n, "number")] for n in self.exposures])
+
+    def undated(self) -> "Protocol":
+        """For calls that do not care about the order of days."""
+        return replace(self, date=None)
+
+    def refuse_outcome_as_predictor(self, records: Records) -> None:
+        y = records.readings[OUTCOME]
+        if np.ptp(y) == 0:
+            return
+        for variable, values in records.readings.items():
+            if variable != OUTCOME and values.dtype.kind == "f" and np.array_equal(values, y):
+                raise SkepiError(
+                    f"The column {variable.name!r} is equal to y, so it cannot be an exposure or "
+                    "a confounder. Leave it out, or name the exposures with exposures=."
+                )
+
+    def _match_params(self, tables: Mapping[str, Table]) -> None:
+        given = [name for name in _ROLES if name in tables]
+        if lacking := [name for name in self.params if name not in given]:
+            raise SkepiError(
+                f"fit was given {listed(lacking)}, so this call needs the same for its rows. In a "
+                "search or a pipeline, either call sklearn.set_config(enable_metadata_routing="
+                "True), or keep the confounders in X and pass adjust=Adjustment(...)."
+            )
+        if unexpected := [name for name in given if name not in self.params]:
+            raise SkepiError(f"fit was not given {listed(unexpected)}, so it cannot be used now.")
+        for name, columns in self.params.items():
+            table = tables[name]
+            by_name = (
+                table.named and table.names != [name] and columns not in ([name], _xs(columns))
+            )
+            if not by_name and len(table.names) != len(columns):
+                raise SkepiError(
+                    f"{name} has {len(table.names)} columns, but had {len(columns)} in fit. "
+                    "Build both with the same fitted Adjustment."
+                )
+            if not by_name:
+                table.names = columns
+
+
+def tables_of(table: Table, **given: Any) -> dict[str, Table]:
+    """X with whichever of y and the fit params are given, checked to describe the same rows."""
+    tables = {"X": table}
+    for name, data in given.items():
+        if data is not None:
+            tables[name] = Table.of_columns(data, name)
+    indexed = next((other for other in tables.values() if other.index is not None), table)
+    for name, other in tables.items():
+        if other.n_rows != table.n_rows:
+            raise SkepiError(
+                f"X has {table.n_rows} rows but {name} has {other.n_rows}. Their lengths must "
+                "match: drop or select rows in all of them together."
+            )
+        if other.index is not None and not other.index.equals(indexed.index):
+            raise SkepiError(
+                f"The indexes of {indexed.role} and {name} disagree, so their rows may not line "
+                f"up. Align them with .loc, or pass {name}.to_numpy() to match by position."
+            )
+    for name in ("y", "offset"):
+        if name in tables and len(tables[name].names) != 1:
+            raise SkepiError(f"{name} must be one column, but it has {len(tables[name].names)}.")
+    if "y" in tables and tables["y"].names != ["y"]:
+        warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
+        tables["y"].names = ["y"]
+    return tables
+
+
+def one_column(table: Table, selection: Any, parameter: str) -> str:
+    if not isinstance(selection, str | int | np.integer):
+        raise SkepiError(f"{parameter} must be the name or the position of one column of X.")
+    return table.select(selection)[0]
+
+
+def _xs(columns: list[str]) -> list[str]:
+    return [f"x{j}" for j in range(len(columns))]
+
+
+def _design_of_params(params: dict[str, list[str]]) -> Design:
+    columns = {
+        source: tuple(Expression.column(name, role, source) for name in params.get(source, ()))
+        for source, role in _ROLES.items()
+    }
+    terms = tuple((column,) for column in columns["confounders"])
+    return Design(terms, columns["strata"], next(iter(columns["offset"]), None))

@@ -1,0 +1,8 @@
+"""Quasi-Poisson regression on arrays, with the strata absorbed."""
+
+from skepi.poisson.candidates import Extension, best_candidate
+from skepi.poisson.counts import Counts
+from skepi.poisson.fit import PoissonFit, fit_poisson
+from skepi.poisson.score import held_out_score
+
+__all__ = ["Counts", "Extension", "PoissonFit", "best_candidate", "fit_poisson", "held_out_score"]

@@ -1,0 +1,66 @@
+"""Turn a design into orthonormal columns, so that nothing depends on a column's scale."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from skepi._arrays import Bools, Floats
+
+_REDUNDANT = 1e-7  # of a column's variation within strata; R's lm has the same tolerance
+_ROUNDING = 1e-12  # of its size before centring
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A full-rank version of a design.
+
+    Attributes
+    ----------
+    transform : ndarray of shape (columns, rank)
+        ``design @ transform`` is orthonormal. The rows of redundant columns are zero.
+    null : ndarray of shape (columns, columns - rank)
+        The directions of the coefficients that the data cannot see, in units of ``scale``.
+    scale : ndarray of shape (columns,)
+    """
+
+    transform: Floats
+    null: Floats
+    scale: Floats
+
+    def estimable(self, contrasts: Floats) -> Bools:
+        """Whether the data determine each row of ``contrasts`` times the coefficients."""
+        scaled = contrasts / self.scale
+        hidden = np.linalg.norm(scaled @ self.null, axis=1)
+        return hidden <= 1e-5 * np.linalg.norm(scaled, axis=1)
+
+
+def orthonormal_basis(centred: Floats, sizes: Floats) -> Basis:
+    """Keep, in order, each column that those before it do not explain.
+
+    ``sizes`` are the columns' norms before centring, which tell rounding noise from variation.
+    """
+    width = centred.shape[1]
+    upper = np.zeros((width, width))
+    upper[: len(centred)] = np.linalg.qr(centred, mode="r")
+    norms = np.linalg.norm(upper, axis=0)
+    varies = norms > _ROUNDING * sizes
+    scale = np.where(varies, norms, np.where(sizes > 0, sizes, 1.0))
+    upper *= varies / scale
+    tolerance = _REDUNDANT + _ROUNDING * sizes / scale
+
+    kept = np.flatnonzero(varies)
+    while True:
+        triangle = np.linalg.qr(upper[:, kept], mode="r")
+        explained = np.abs(triangle.diagonal()) <= tolerance[kept]
+        if not explained.any():
+            break
+        kept = np.delete(kept, explained.argmax())  # the diagonal after it cannot be trusted
+
+    transform = np.zeros((width, len(kept)))
+    inverse = solve_triangular(triangle, np.eye(len(kept)), check_finite=False)
+    transform[kept] = inverse / scale[kept, None]
+    null = np.delete(np.eye(width), kept, axis=1)
+    if null.size:
+        null[kept] = -np.linalg.lstsq(upper[:, kept], upper @ null)[0]
+    return Basis(transform, null, scale)

@@ -1,0 +1,77 @@
+"""Counts in strata, and the means that follow once each stratum's level is profiled out."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.special import xlogy
+
+from skepi._arrays import Floats, Ints
+
+TINY = np.finfo(float).tiny
+
+
+def summing_matrix(groups: Ints, n_groups: int, weights: Floats | None = None) -> sparse.csc_array:
+    """The sparse (groups, rows) matrix that sums rows by group."""
+    data = np.ones(len(groups)) if weights is None else weights
+    starts = np.arange(len(groups) + 1, dtype=groups.dtype)
+    return sparse.csc_array((data, groups, starts), shape=(n_groups, len(groups)))
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The outcome, its strata and its offset.
+
+    A stratum without events gets means of zero, so its rows weigh nothing in any sum.
+    """
+
+    y: Floats
+    strata: Ints
+    offset: Floats
+    totals: Floats
+    inverse_totals: Floats
+    by_stratum: sparse.csc_array
+
+    @classmethod
+    def of(cls, y: Floats, strata: Ints | None = None, offset: Floats | None = None) -> "Counts":
+        """``strata`` holds non-negative codes; without it, all rows share one stratum."""
+        strata = np.zeros(len(y), np.intp) if strata is None else strata.astype(np.intp)
+        totals = np.bincount(strata, y)
+        inverse = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
+        if offset is None:
+            offset = np.zeros(len(y))
+        else:  # only differences within a stratum matter, and these cannot overflow
+            highest = np.full(len(totals), -np.inf)
+            np.maximum.at(highest, strata, offset)
+            offset = offset - highest[strata]
+        return cls(y, strata, offset, totals, inverse, summing_matrix(strata, len(totals)))
+
+    def take(self, rows: Ints) -> "Counts":
+        return Counts.of(self.y[rows], self.strata[rows], self.offset[rows])
+
+    @property
+    def df(self) -> int:
+        """Rows less strata, among the strata that have events."""
+        return int((np.bincount(self.strata) - 1) @ (self.totals > 0))
+
+    def means(self, predictor: Floats | float) -> tuple[Floats, float]:
+        """Means that sum to each stratum's total, and the conditional log-likelihood."""
+        eta = predictor + self.offset
+        rates = np.exp(eta)
+        sums = np.bincount(self.strata, rates) + TINY
+        rates *= (self.totals / sums)[self.strata]
+        return rates, float(self.y @ eta - self.totals @ np.log(sums))
+
+    def centre(self, columns: Floats, means: Floats) -> Floats:
+        """Subtract from each column its mean within each stratum, weighted by ``means``."""
+        weights = means * self.inverse_totals[self.strata]
+        averages = summing_matrix(self.strata, len(self.totals), weights) @ columns
+        return columns - averages.take(self.strata, axis=0)
+
+    def residuals(self, means: Floats) -> Floats:
+        """Pearson residuals."""
+        return (self.y - means) / np.sqrt(means + TINY)
+
+    def deviance(self, means: Floats) -> float:
+        """The Poisson deviance. Its linear term is zero, as the means keep every total."""
+        return max(2 * float(xlogy(self.y, self.y / (means + TINY)).sum()), 0.0)

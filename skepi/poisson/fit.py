@@ -1,0 +1,113 @@
+"""One quasi-Poisson fit, and the linear algebra that inference needs from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic, TypeVar
+
+import numpy as np
+
+from skepi._arrays import Bools, Floats
+from skepi.poisson.basis import Basis, orthonormal_basis
+from skepi.poisson.counts import Counts
+from skepi.poisson.newton import VANISHED, Curvature, Information, maximise
+
+_Curvature = TypeVar("_Curvature", bound=Curvature)
+
+
+@dataclass(frozen=True)
+class Solution(Generic[_Curvature]):
+    """The maximum of the likelihood, for columns that were orthonormal at the start."""
+
+    counts: Counts
+    weights: Floats
+    means: Floats
+    information: _Curvature
+    converged: bool
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Pearson residuals."""
+        return self.counts.residuals(self.means)
+
+    @cached_property
+    def df_residual(self) -> int:
+        """Rows less strata less rank.
+
+        Zeros that an infinite estimate fits exactly say nothing about the dispersion, just like
+        those of a stratum without events, and they leave the count with that estimate.
+        """
+        df = self.counts.df - len(self.weights)
+        if self.counts.y.all():
+            return df
+        vanished = np.count_nonzero(self.means < VANISHED * self.counts.means(0.0)[0])
+        return df - max(int(vanished) - self.information.n_unbounded(), 0) if vanished else df
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's estimate; NaN without residual degrees of freedom."""
+        df = self.df_residual
+        return float(self.residuals @ self.residuals) / df if df > 0 else np.nan
+
+    @property
+    def deviance(self) -> float:
+        return self.counts.deviance(self.means)
+
+    def lift(self, weights: Floats) -> Floats:
+        """The change in the means, on the Pearson scale, for each column of ``weights``."""
+        change = self.counts.centre(self.information.predictor(weights), self.means)
+        return np.sqrt(self.means)[:, None] * change
+
+    def residualise(self, noise: Floats) -> Floats:
+        """What the fit leaves of each column of Pearson-scale ``noise``."""
+        root = np.sqrt(self.means)[:, None]
+        rates = np.divide(noise, root, out=np.zeros(noise.shape), where=root > 0)
+        within = root * self.counts.centre(rates, self.means)
+        return within - self.lift(self.information.solve(self.information.score(root * within)))
+
+    def efficient_scores(self, columns: Floats) -> Floats:
+        """Weights ``a`` such that ``a @ residuals`` is the score for adding each column."""
+        return self.residualise(np.sqrt(self.means)[:, None] * columns)
+
+
+@dataclass(frozen=True)
+class PoissonFit(Solution[Information]):
+    """A solution that knows the columns it came from."""
+
+    basis: Basis
+
+    @property
+    def coef(self) -> Floats:
+        """One coefficient per column; zero for a redundant one."""
+        return self.basis.transform @ self.weights
+
+    def estimable(self, contrasts: Floats) -> Bools:
+        return self.basis.estimable(contrasts)
+
+    def directions(self, contrasts: Floats) -> Floats:
+        """Rows of contrasts on the coefficients, as columns of contrasts on ``weights``."""
+        return (contrasts @ self.basis.transform).T
+
+    def bounded(self, contrasts: Floats) -> Bools:
+        """Whether each contrast has a finite estimate."""
+        directions = self.directions(contrasts)
+        variances = (directions * self.information.solve(directions)).sum(axis=0)
+        return VANISHED * variances <= (directions**2).sum(axis=0)
+
+
+def whiten(counts: Counts, design: Floats, means: Floats) -> tuple[Basis, Floats]:
+    """The basis of a design, and its columns, whose information at ``means`` is the identity."""
+    centred = counts.centre(design, means)
+    sizes = np.sqrt(means @ design**2)
+    basis = orthonormal_basis(centred * np.sqrt(means)[:, None], sizes)
+    return basis, (centred @ basis.transform) * (means > 0)[:, None]
+
+
+def fit_poisson(counts: Counts, design: Floats) -> PoissonFit:
+    """Fit ``log E y = offset + stratum + design @ coef``.
+
+    Of columns that repeat each other the first is kept, so confounders go before exposures.
+    """
+    basis, columns = whiten(counts, design, counts.means(0.0)[0])
+    rank = columns.shape[1]
+    start = Information(counts, columns, np.eye(rank), np.zeros((len(counts.totals), rank)))
+    return PoissonFit(counts, *maximise(counts, start, np.zeros(rank)), basis)
