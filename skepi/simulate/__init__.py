@@ -1,0 +1,5 @@
+"""Simulated data whose truth is known."""
+
+from skepi.simulate.day_types import make_day_types
+
+__all__ = ["make_day_types"]

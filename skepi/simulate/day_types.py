@@ -1,0 +1,132 @@
+"""A city whose deaths depend on a known tree of pollutant levels."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Bunch
+
+from skepi._arrays import Bools, Floats, Ints
+from skepi.exceptions import SkepiError, listed
+from skepi.simulate import series
+from skepi.simulate.arguments import check_count, check_number, consecutive_days, generator
+
+Effects: TypeAlias = Sequence[tuple[Mapping[str, int | Collection[int]], float]]
+
+_QUANTILES = (0.4, 0.6, 0.8)
+_TREE: Effects = (({"o3": 4}, 1.10), ({"o3": (1, 2, 3), "no2": 4}, 1.05))
+
+
+def make_day_types(
+    n_days: int = 2922,
+    *,
+    n_pollutants: int = 3,
+    mean_count: float = 100,
+    effects: Effects = _TREE,
+    dispersion: float = 1.2,
+    serial_correlation: float = 0.0,
+    start: Any = "2000-01-01",
+    random_state: int | np.random.RandomState | np.random.Generator | None = None,
+) -> Bunch:
+    """Simulate daily deaths that rise on known types of polluted day.
+
+    Each pollutant is cut into levels 1 to 4 at its 0.4, 0.6 and 0.8 quantiles; a value equal to a
+    cut is in the lower level. Days with every pollutant at level 1 are the referent.
+
+    Temperature confounds: the pollutants follow it, and log deaths are quadratic in the same day's
+    temperature. Deaths also vary with the season and the weekday, and fall slowly over the years.
+
+    Parameters
+    ----------
+    n_days : int, default=2922
+        The number of consecutive days; eight years by default.
+    n_pollutants : int, default=3
+        They are ``o3``, ``no2`` (ppb), ``pm10`` (ug/m3), ``so2`` (ppb), ``co`` (ppm), then
+        ``pollutant6`` and so on.
+    mean_count : float, default=100
+        The mean of the daily deaths before ``effects`` are applied.
+    effects : sequence of (dict, float)
+        Pairs of a leaf and its rate ratio. A leaf gives the level, or lists the levels, that each
+        of its pollutants must be at. Ratios multiply where leaves overlap, and never apply to
+        referent days. ``[]`` means no effect. The default is
+        ``[({"o3": 4}, 1.10), ({"o3": [1, 2, 3], "no2": 4}, 1.05)]``.
+    dispersion : float, default=1.2
+        The variance of a day's deaths over their mean. At least 1, which is Poisson.
+    serial_correlation : float, default=0.0
+        The lag-1 correlation of the AR(1) noise behind the overdispersion. That of the residuals
+        is about ``serial_correlation * (1 - 1 / dispersion)``.
+    start : str or date, default="2000-01-01"
+        The first day.
+    random_state : int, RandomState or Generator, optional
+        For a given seed, the weather and the pollutants do not depend on the model for deaths.
+
+    Returns
+    -------
+    sklearn.utils.Bunch
+        frame : DataFrame
+            ``date``, ``deaths``, ``temperature`` and ``dew_point`` (Celsius), and the pollutants.
+        exposures : list of str
+            The pollutants' names.
+        cuts : dict of lists
+            Each pollutant's three cuts, in its own units.
+        rate_ratio : ndarray of shape (n_days,)
+            Each day's true rate ratio against referent days.
+        expected : ndarray of shape (n_days,)
+            Each day's true expected deaths.
+
+    Examples
+    --------
+    >>> from skepi.simulate import make_day_types
+    >>> city = make_day_types(effects=[({"o3": [3, 4], "pm10": 4}, 1.08)], random_state=0)
+    >>> list(city.frame)
+    ['date', 'deaths', 'temperature', 'dew_point', 'o3', 'no2', 'pm10']
+    >>> sorted(set(city.rate_ratio.tolist()))
+    [1.0, 1.08]
+    """
+    rng, dates = generator(random_state), consecutive_days(start, n_days)
+    temperature, dew_point = series.weather(rng, dates)
+    pollutants = series.pollution(rng, temperature, n_pollutants)
+    cuts = {name: np.quantile(values, _QUANTILES).tolist() for name, values in pollutants.items()}
+    levels = {name: 1 + np.searchsorted(cuts[name], pollutants[name]) for name in pollutants}
+    rate_ratio = _rate_ratios(effects, levels)
+    expected = series.baseline(dates, temperature, mean_count) * rate_ratio
+    deaths = series.counts(rng, expected, dispersion, serial_correlation)
+    columns = {"date": dates, "deaths": deaths, "temperature": temperature, "dew_point": dew_point}
+    frame = pd.DataFrame(columns | pollutants)
+    return Bunch(
+        frame=frame, exposures=list(pollutants), cuts=cuts, rate_ratio=rate_ratio, expected=expected
+    )
+
+
+def _rate_ratios(effects: Effects, levels: dict[str, Ints]) -> Floats:
+    if not isinstance(effects, list | tuple) or not all(map(_is_effect, effects)):
+        raise SkepiError(
+            "effects must be a list of (leaf, rate ratio) pairs, such as "
+            f"[({{'o3': 4, 'no2': [3, 4]}}, 1.05)], or [] for no effect, not {effects!r}."
+        )
+    exposed = np.max(list(levels.values()), axis=0) > 1
+    ratios = np.ones(len(exposed))
+    for leaf, ratio in effects:
+        check_number(ratio, "A rate ratio in effects", 0, 1e3)
+        days = exposed.copy()
+        for name, wanted in leaf.items():
+            days &= _at_levels(levels, name, wanted)
+        ratios[days] *= ratio
+    return ratios
+
+
+def _is_effect(effect: Any) -> bool:
+    return isinstance(effect, list | tuple) and len(effect) == 2 and isinstance(effect[0], Mapping)
+
+
+def _at_levels(levels: dict[str, Ints], name: str, wanted: Any) -> Bools:
+    if name not in levels:
+        raise SkepiError(
+            f"effects uses {name!r}, but the pollutants are {listed(levels, 12)}. "
+            "Raise n_pollutants, or pass effects that use only these."
+        )
+    wanted = list(wanted) if np.iterable(wanted) and not isinstance(wanted, str) else [wanted]
+    for level in wanted or [wanted]:
+        check_count(level, f"A level of {name!r} in effects", most=len(_QUANTILES) + 1)
+    return np.isin(levels[name], wanted)
