@@ -99,7 +99,7 @@ def make_day_types(
     )
 
 
-def _rate_ratios(effects: Effects, levels: dict[str, Ints]) -> Floats:
+def _rate_ratios(effects: Effects, levels: Mapping[str, Ints]) -> Floats:
     if not isinstance(effects, list | tuple) or not all(map(_is_effect, effects)):
         raise SkepiError(
             "effects must be a list of (leaf, rate ratio) pairs, such as "
@@ -120,7 +120,7 @@ def _is_effect(effect: Any) -> bool:
     return isinstance(effect, list | tuple) and len(effect) == 2 and isinstance(effect[0], Mapping)
 
 
-def _at_levels(levels: dict[str, Ints], name: str, wanted: Any) -> Bools:
+def _at_levels(levels: Mapping[str, Ints], name: str, wanted: Any) -> Bools:
     if name not in levels:
         raise SkepiError(
             f"effects uses {name!r}, but the pollutants are {listed(levels, 12)}. "

@@ -53,7 +53,7 @@ def pollution(rng: np.random.Generator, temperature: Floats, n: int) -> dict[str
     names = [*_NAMED, *(f"pollutant{k + 1}" for k in range(len(_NAMED), n))][:n]
     warmth = (temperature - _MEAN_TEMPERATURE) / _SD_TEMPERATURE
     stagnation = autoregressive(rng, 0.7, len(temperature))
-    series = {}
+    series: dict[str, Floats] = {}
     for name, own in zip(names, autoregressive(rng, 0.55, n, len(temperature)), strict=True):
         kind = _NAMED.get(name, _UNNAMED)
         z = kind.temperature * warmth + kind.stagnation * stagnation
