@@ -52,7 +52,7 @@ def orthonormal_basis(centred: Floats, sizes: Floats) -> Basis:
     kept = np.flatnonzero(varies)
     while True:
         triangle = np.linalg.qr(upper[:, kept], mode="r")
-        explained = np.abs(triangle.diagonal()) <= tolerance[kept]
+        explained = np.abs(np.diagonal(triangle)) <= tolerance[kept]
         if not explained.any():
             break
         kept = np.delete(kept, explained.argmax())  # the diagonal after it cannot be trusted

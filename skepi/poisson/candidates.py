@@ -57,7 +57,7 @@ def best_candidate(
         return None
     border = _border(base, rows, candidates)
     ceilings = _wald_ceilings(base, border, dispersion)
-    found = []
+    found: list[Extension] = []
     for k in np.argsort(-ceilings, kind="stable"):
         if ceilings[k] <= least_z:
             break

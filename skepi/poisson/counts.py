@@ -1,6 +1,7 @@
 """Counts in strata, and the means that follow once each stratum's level is profiled out."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -9,6 +10,7 @@ from scipy.special import xlogy
 from skepi._arrays import Floats, Ints
 
 TINY = np.finfo(float).tiny
+_SAFE_EXPONENT = 50.0
 
 
 def summing_matrix(groups: Ints, n_groups: int, weights: Floats | None = None) -> sparse.csc_array:
@@ -16,6 +18,13 @@ def summing_matrix(groups: Ints, n_groups: int, weights: Floats | None = None) -
     data = np.ones(len(groups)) if weights is None else weights
     starts = np.arange(len(groups) + 1, dtype=groups.dtype)
     return sparse.csc_array((data, groups, starts), shape=(n_groups, len(groups)))
+
+
+def _below_highest(values: Floats, strata: Ints, n_strata: int) -> Floats:
+    """Only differences within a stratum matter, and the exponentials of these cannot overflow."""
+    highest = np.full(n_strata, -np.inf)
+    np.maximum.at(highest, strata, values)
+    return values - highest[strata]
 
 
 @dataclass(frozen=True)
@@ -36,14 +45,9 @@ class Counts:
     def of(cls, y: Floats, strata: Ints | None = None, offset: Floats | None = None) -> "Counts":
         """``strata`` holds non-negative codes; without it, all rows share one stratum."""
         strata = np.zeros(len(y), np.intp) if strata is None else strata.astype(np.intp)
-        totals = np.bincount(strata, y)
+        y, totals = np.asarray(y, dtype=float), np.bincount(strata, y).astype(float)
         inverse = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
-        if offset is None:
-            offset = np.zeros(len(y))
-        else:  # only differences within a stratum matter, and these cannot overflow
-            highest = np.full(len(totals), -np.inf)
-            np.maximum.at(highest, strata, offset)
-            offset = offset - highest[strata]
+        offset = np.zeros(len(y)) if offset is None else _below_highest(offset, strata, len(totals))
         return cls(y, strata, offset, totals, inverse, summing_matrix(strata, len(totals)))
 
     def take(self, rows: Ints) -> "Counts":
@@ -54,9 +58,16 @@ class Counts:
         """Rows less strata, among the strata that have events."""
         return int((np.bincount(self.strata) - 1) @ (self.totals > 0))
 
+    @cached_property
+    def null_means(self) -> Floats:
+        """The means under the strata and the offset alone."""
+        return self.means(0.0)[0]
+
     def means(self, predictor: Floats | float) -> tuple[Floats, float]:
         """Means that sum to each stratum's total, and the conditional log-likelihood."""
         eta = predictor + self.offset
+        if np.abs(eta).max(initial=0) > _SAFE_EXPONENT:
+            eta = _below_highest(eta, self.strata, len(self.totals))
         rates = np.exp(eta)
         sums = np.bincount(self.strata, rates) + TINY
         rates *= (self.totals / sums)[self.strata]

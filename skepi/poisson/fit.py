@@ -37,10 +37,9 @@ class Solution(Generic[_Curvature]):
         those of a stratum without events, and they leave the count with that estimate.
         """
         df = self.counts.df - len(self.weights)
-        if self.counts.y.all():
-            return df
-        vanished = np.count_nonzero(self.means < VANISHED * self.counts.means(0.0)[0])
-        return df - max(int(vanished) - self.information.n_unbounded(), 0) if vanished else df
+        vanished = (self.counts.y == 0) & (self.means < VANISHED * self.counts.null_means)
+        unbounded = self.information.n_unbounded() if vanished.any() else 0
+        return df - max(int(vanished.sum()) - unbounded, 0) if unbounded else df
 
     @property
     def dispersion(self) -> float:
@@ -91,13 +90,13 @@ class PoissonFit(Solution[Information]):
         """Whether each contrast has a finite estimate."""
         directions = self.directions(contrasts)
         variances = (directions * self.information.solve(directions)).sum(axis=0)
-        return VANISHED * variances <= (directions**2).sum(axis=0)
+        return VANISHED * np.abs(variances) <= (directions**2).sum(axis=0)
 
 
 def whiten(counts: Counts, design: Floats, means: Floats) -> tuple[Basis, Floats]:
     """The basis of a design, and its columns, whose information at ``means`` is the identity."""
     centred = counts.centre(design, means)
-    sizes = np.sqrt(means @ design**2)
+    sizes = np.sqrt(np.einsum("t,tj,tj->j", means, design, design))
     basis = orthonormal_basis(centred * np.sqrt(means)[:, None], sizes)
     return basis, (centred @ basis.transform) * (means > 0)[:, None]
 
@@ -107,7 +106,7 @@ def fit_poisson(counts: Counts, design: Floats) -> PoissonFit:
 
     Of columns that repeat each other the first is kept, so confounders go before exposures.
     """
-    basis, columns = whiten(counts, design, counts.means(0.0)[0])
+    basis, columns = whiten(counts, design, counts.null_means)
     rank = columns.shape[1]
     start = Information(counts, columns, np.eye(rank), np.zeros((len(counts.totals), rank)))
     return PoissonFit(counts, *maximise(counts, start, np.zeros(rank)), basis)

@@ -10,7 +10,8 @@ from skepi.poisson.counts import Counts
 
 MAX_STEPS = 100
 VANISHED = 1e-7  # a mean or an information this far below its start is on its way to zero
-_TOLERANCE = 1e-13  # on a step's mean squared change in the log rate
+_TOLERANCE = 1e-9  # on the relative change in any mean
+_NEGLIGIBLE = 1e-11  # of its null mean, for the change in a mean that may be heading for zero
 _RIDGE = 1e-14  # keeps the information invertible while an estimate runs to infinity
 
 
@@ -69,19 +70,22 @@ def maximise(
     Returns the coefficients, the means, the information there, and whether it converged.
     """
     total = counts.totals.sum()
+    negligible = _NEGLIGIBLE * counts.null_means * (counts.y == 0)
     with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is halved
         means, likelihood = counts.means(information.predictor(coef))
         for _ in range(MAX_STEPS):
-            score = information.score(counts.y - means)
-            step = information.solve(score)
-            converged = score @ step <= _TOLERANCE * total
-            for _ in range(60):
-                trial_means, trial = counts.means(information.predictor(coef + step))
+            step = information.solve(information.score(counts.y - means))
+            trial_means, trial = counts.means(information.predictor(coef + step))
+            # Stopping short of this step keeps the information exact for the means returned.
+            if (np.abs(trial_means - means) <= _TOLERANCE * means + negligible).all():
+                return coef, means, information, True
+            for _ in range(MAX_STEPS):
                 if trial >= likelihood - 1e-12 * (total + abs(likelihood)):
-                    coef, means, likelihood = coef + step, trial_means, trial
                     break
                 step /= 2
-            if converged:
-                return coef, means, information, True
+                trial_means, trial = counts.means(information.predictor(coef + step))
+            else:
+                break
+            coef, means, likelihood = coef + step, trial_means, trial
             information = information.at(means)
     return coef, means, information, False
