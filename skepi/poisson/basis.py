@@ -9,6 +9,7 @@ from skepi._arrays import Bools, Floats
 
 _REDUNDANT = 1e-7  # of a column's variation within strata; R's lm has the same tolerance
 _ROUNDING = 1e-12  # of its size before centring
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,15 @@ class Basis:
         return hidden <= 1e-5 * np.linalg.norm(scaled, axis=1)
 
 
+def _triangular_factor(matrix: Floats) -> Floats:
+    """The R of a QR decomposition. Blocks of rows stay in the cache, and need no large copies."""
+    size = max(_BLOCK, 16 * matrix.shape[1])
+    if len(matrix) > size:
+        blocks = np.split(matrix, range(size, len(matrix), size))
+        matrix = np.vstack([np.linalg.qr(block, mode="r") for block in blocks])
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def orthonormal_basis(centred: Floats, sizes: Floats) -> Basis:
     """Keep, in order, each column that those before it do not explain.
 
@@ -42,7 +52,7 @@ def orthonormal_basis(centred: Floats, sizes: Floats) -> Basis:
     """
     width = centred.shape[1]
     upper = np.zeros((width, width))
-    upper[: len(centred)] = np.linalg.qr(centred, mode="r")
+    upper[: len(centred)] = _triangular_factor(centred)
     norms = np.linalg.norm(upper, axis=0)
     varies = norms > _ROUNDING * sizes
     scale = np.where(varies, norms, np.where(sizes > 0, sizes, 1.0))

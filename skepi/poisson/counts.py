@@ -77,7 +77,8 @@ class Counts:
         """Subtract from each column its mean within each stratum, weighted by ``means``."""
         weights = means * self.inverse_totals[self.strata]
         averages = summing_matrix(self.strata, len(self.totals), weights) @ columns
-        return columns - averages.take(self.strata, axis=0)
+        centres = averages.take(self.strata, axis=0)
+        return np.subtract(columns, centres, out=centres)
 
     def residuals(self, means: Floats) -> Floats:
         """Pearson residuals."""

@@ -98,7 +98,8 @@ def whiten(counts: Counts, design: Floats, means: Floats) -> tuple[Basis, Floats
     centred = counts.centre(design, means)
     sizes = np.sqrt(np.einsum("t,tj,tj->j", means, design, design))
     basis = orthonormal_basis(centred * np.sqrt(means)[:, None], sizes)
-    return basis, (centred @ basis.transform) * (means > 0)[:, None]
+    centred[means == 0] = 0
+    return basis, centred @ basis.transform
 
 
 def fit_poisson(counts: Counts, design: Floats) -> PoissonFit:

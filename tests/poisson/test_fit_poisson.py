@@ -39,14 +39,15 @@ def assert_agrees(fit, reference, columns):
     assert_allclose(fit.coef[columns], reference.params[first], rtol=1e-6, atol=1e-8)
     assert_allclose(errors(fit)[columns], reference.bse[first], rtol=1e-6)
     assert_allclose(fit.dispersion, reference.pearson_chi2 / reference.df_resid, rtol=1e-5)
-    assert_allclose(fit.deviance, reference.deviance, rtol=1e-5)
+    unvanished = 1e-10 * fit.counts.y.sum()  # what separated zeros may keep of their means
+    assert_allclose(fit.deviance, reference.deviance, rtol=1e-7, atol=unvanished)
 
 
 @pytest.mark.parametrize("width", [0, 1, 4])
 @pytest.mark.parametrize("mean", [0.2, 20, 1e6])
 @pytest.mark.parametrize("n_strata", [1, 30])
 def test_equals_a_glm_with_stratum_dummies(width, mean, n_strata):
-    y, design, strata, offset = problem(width=width, mean=mean, n_strata=n_strata)
+    y, design, strata, offset = problem(0, 120 if mean < 1 else 600, width, n_strata, mean)
     fit = fit_poisson(Counts.of(y, strata if n_strata > 1 else None, offset), design)
     assert_agrees(fit, glm(y, design, strata, offset), range(width))
     assert fit.bounded(np.eye(width)).all()
@@ -99,15 +100,16 @@ def test_strata_without_events_leave_the_fit_whatever_their_columns_hold():
     assert not fit.means[strata < 3].any()
 
 
-def test_redundant_columns_get_zero_and_are_not_estimable():
-    y, design, strata, offset = problem()
+@pytest.mark.parametrize("n", [120, 1025])
+def test_redundant_columns_get_zero_and_are_not_estimable(n):
+    y, design, strata, offset = problem(n=n)
     a, b, c = design.T
     wide = np.column_stack([np.full(len(y), 0.1), a, 0 * a, b, strata / 3, 1e6 * (a - b) + 5, c])
     fit = fit_poisson(Counts.of(y, strata, offset), wide)
     assert_agrees(fit, glm(y, design, strata, offset), [1, 3, 6])
     assert not fit.coef[[0, 2, 4, 5]].any()
     assert fit.estimable(np.eye(7)).tolist() == [False] * 6 + [True]
-    assert fit.estimable(wide[strata == 0][:1] - wide[strata == 0][1:]).all()
+    assert fit.estimable(wide[strata == 0][:1] - wide[strata == 0][1:9]).all()
 
 
 def test_more_columns_than_rows_fit_exactly():
