@@ -1,6 +1,8 @@
 """scikit-learn estimators for environmental epidemiology."""
 
+from skepi.adjustment import Adjustment
 from skepi.exceptions import SkepiError
+from skepi.tree import DayTypeTree
 
 __version__ = "0.1.0"
-__all__ = ["SkepiError", "__version__"]
+__all__ = ["Adjustment", "DayTypeTree", "SkepiError", "__version__"]

@@ -1,6 +1,7 @@
 """The one step from ``X, y, fit params`` to clean arrays."""
 
-from collections.abc import Mapping
+import difflib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -77,20 +78,33 @@ class Protocol:
             raise SkepiError("No exposure was selected. Name at least one column in exposures=.")
         return cls(names, date, design, params)
 
-    def read(self, tables: Mapping[str, Table], *extra: Variable) -> Records:
-        """Read every row of what is needed: the outcome too, if it is among the tables."""
-        self._match_params(tables)
+    def variables(self, tables: Mapping[str, Table]) -> list[Variable]:
+        """All that a fit needs: the outcome too, if it is among the tables."""
         variables = [OUTCOME] if "y" in tables else []
         variables += [Variable(name, "number") for name in self.exposures]
-        variables += [*extra, *self.design.variables]
-        if self.date is not None:
-            variables.append(Variable(self.date, "date"))
-        return Records.read(variables, tables)
+        variables += self.design.variables
+        return variables if self.date is None else [*variables, Variable(self.date, "date")]
+
+    def read(self, tables: Mapping[str, Table]) -> Records:
+        self._match_params(tables)
+        return Records.read(self.variables(tables), tables)
+
+    def check_exposures(self, names: Iterable[Any], parameter: str) -> None:
+        """Refuse a parameter that names something other than exposures."""
+        for name in names:
+            if name not in self.exposures:
+                nearest = difflib.get_close_matches(str(name), self.exposures, n=1, cutoff=0.5)
+                hint = f"Did you mean {nearest[0]!r}?" if nearest else ""
+                raise SkepiError(
+                    f"{parameter} names {name!r}, which is not among the exposures "
+                    f"({listed(self.exposures)}). {hint}".strip()
+                )
 
     def study(self, records: Records, *, fit: bool = True) -> Study:
         """Build the adjustment on complete records: afresh, or else with the knots it has."""
         readings, n_rows = records.readings, len(records.rows)
         if fit:
+            _refuse_outcome_as_predictor(records)
             design, confounding = self.design.fit(readings, n_rows)
         else:
             design, confounding = self.design, self.design.build(readings, n_rows)
@@ -105,17 +119,6 @@ class Protocol:
     def undated(self) -> "Protocol":
         """For calls that do not care about the order of days."""
         return replace(self, date=None)
-
-    def refuse_outcome_as_predictor(self, records: Records) -> None:
-        y = records.readings[OUTCOME]
-        if np.ptp(y) == 0:
-            return
-        for variable, values in records.readings.items():
-            if variable != OUTCOME and values.dtype.kind == "f" and np.array_equal(values, y):
-                raise SkepiError(
-                    f"The column {variable.name!r} is equal to y, so it cannot be an exposure or "
-                    "a confounder. Leave it out, or name the exposures with exposures=."
-                )
 
     def _match_params(self, tables: Mapping[str, Table]) -> None:
         given = [name for name in _ROLES if name in tables]
@@ -172,6 +175,18 @@ def one_column(table: Table, selection: Any, parameter: str) -> str:
     if not isinstance(selection, str | int | np.integer):
         raise SkepiError(f"{parameter} must be the name or the position of one column of X.")
     return table.select(selection)[0]
+
+
+def _refuse_outcome_as_predictor(records: Records) -> None:
+    y = records.readings[OUTCOME]
+    if np.ptp(y) == 0:
+        return
+    for variable, values in records.readings.items():
+        if variable != OUTCOME and values.dtype.kind == "f" and np.array_equal(values, y):
+            raise SkepiError(
+                f"The column {variable.name!r} is equal to y, so it cannot be an exposure or "
+                "a confounder. Leave it out, or name the exposures with exposures=."
+            )
 
 
 def _xs(columns: list[str]) -> list[str]:

@@ -1,0 +1,49 @@
+"""Checks on the parameters of estimators and functions."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from skepi.exceptions import SkepiError, listed
+
+
+def check_number(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> float:
+    """A finite number that is above ``low`` and at most ``high``."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not np.isfinite(float(value)):
+        raise SkepiError(f"{name} must be a finite number, not {value!r:.60}.")
+    if not low < float(value) <= high:
+        most = f" and at most {high:g}" if high < np.inf else ""
+        raise SkepiError(f"{name} must be above {low:g}{most}, not {value!r}.")
+    return float(value)
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise SkepiError(f"{name} must be a whole number of at least {least}, not {value!r:.60}.")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise SkepiError(f"{name} must be one of {listed(choices)}, not {value!r:.60}.")
+    return value
+
+
+def error_rate(confidence_level: Any) -> float:
+    """One less the confidence level."""
+    if isinstance(confidence_level, Real) and 0 < float(confidence_level) < 1:
+        return 1 - float(confidence_level)
+    raise SkepiError(
+        f"confidence_level must lie between 0 and 1, such as 0.95, not {confidence_level!r:.60}."
+    )
+
+
+def draw_seed(random_state: Any) -> int:
+    """A seed from an int, a ``RandomState`` or a ``Generator``; a fixed one from None."""
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return 0 if random_state is None else check_count("random_state", random_state, least=0)

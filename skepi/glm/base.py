@@ -1,0 +1,201 @@
+"""The base class of the count models."""
+
+from abc import ABCMeta, abstractmethod
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skepi._arrays import Floats
+from skepi._parameters import check_count, check_number
+from skepi.adjustment.expression import Variable
+from skepi.adjustment.records import Records
+from skepi.adjustment.study import Protocol, Study, tables_of
+from skepi.exceptions import SkepiError, stops_searches
+from skepi.glm.curves import confounder_curves
+from skepi.glm.diagnostics import describe_fit, residual_autocorrelation
+from skepi.glm.model import AdjustedFit, counts_of
+from skepi.poisson import Counts, held_out_score
+from skepi.preprocessing.table import Table, remember_columns, table_as_fitted
+
+_REQUESTED = {"confounders": True, "strata": True, "offset": True}
+
+
+class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
+    """``log E y = offset + stratum + confounders + effects``.
+
+    A subclass says how exposures become columns of effects, and may learn that from the data.
+    """
+
+    __metadata_request__fit: ClassVar = _REQUESTED
+    __metadata_request__predict: ClassVar = _REQUESTED
+    __metadata_request__score: ClassVar = _REQUESTED
+
+    exposures: Any
+    adjust: Any
+    date: Any
+    dispersion: Any
+
+    def _learn(self, study: Study, counts: Counts) -> None:
+        """Search for whatever ``_columns`` needs."""
+
+    @abstractmethod
+    def _columns(self, exposures: Floats) -> Floats:
+        """The columns of effects for complete rows."""
+
+    @abstractmethod
+    def _effect_names(self) -> list[str]:
+        """What messages call each column of effects."""
+
+    def fit(
+        self, X: Any, y: Any, confounders: Any = None, strata: Any = None, offset: Any = None
+    ) -> Self:
+        """Fit the model on the rows that have every value it needs.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_days, n_columns)
+            The exposures and, with ``adjust=``, the columns that the adjustment reads.
+        y : array-like of shape (n_days,)
+            Counts.
+        confounders : DataFrame or array of shape (n_days, n_confounders), optional
+        strata : array-like of shape (n_days,), optional
+            Labels. Days are compared only within a stratum.
+        offset : array-like of shape (n_days,), optional
+            On the log scale.
+        """
+        params = {"confounders": confounders, "strata": strata, "offset": offset}
+        tables = tables_of(Table(X), y=_given(y), **params)
+        protocol = Protocol.of(tables, self.exposures, self.adjust, self.date)
+        return self._fit(tables["X"], protocol, protocol.read(tables).usable())
+
+    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
+        dispersion = self._fixed_dispersion()
+        study = protocol.study(records)
+        counts = counts_of(study)
+        self._protocol = replace(protocol, design=study.design)
+        self._learn(study, counts)
+        self._model = AdjustedFit.of(study, counts, self._columns(study.exposures), dispersion)
+        self.coef_ = self._model.reported_coef(self._effect_names())
+        remember_columns(self, table)
+        self.adjust_ = self.adjust and clone(self.adjust)._adopt(
+            table, study.design, study.confounding
+        )
+        self.exposures_ = list(protocol.exposures)
+        self.dropped_rows_ = dict(study.records.dropped)
+        self.dispersion_ = self._model.dispersion
+        self.deviance_ = self._model.fit.deviance
+        return self
+
+    @stops_searches
+    def predict(
+        self, X: Any, confounders: Any = None, strata: Any = None, offset: Any = None
+    ) -> Floats:
+        """Expected counts, NaN for incomplete rows. It needs whatever ``fit`` was given.
+
+        Strata and levels must have been seen in training. For other days, use
+        ``predict_rate_ratio`` or ``score``.
+        """
+        tables = self._tables(X, confounders=confounders, strata=strata, offset=offset)
+        protocol = self._protocol.undated()
+        records = protocol.read(tables).complete()
+        if not len(records.rows):
+            return records.in_place(np.empty(0))
+        study = protocol.study(records, fit=False)
+        expected = self._model.expected(study.confounding, self._columns(study.exposures))
+        return records.in_place(expected)
+
+    @stops_searches
+    def predict_rate_ratio(self, X: Any) -> Floats:
+        """The effect of the exposures alone, NaN for incomplete rows. It needs no confounders."""
+        records, exposures = self._read_exposures(X)
+        return records.in_place(np.exp(self._model.log_ratios(self._columns(exposures))))
+
+    @stops_searches
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: None = None,
+        confounders: Any = None,
+        strata: Any = None,
+        offset: Any = None,
+    ) -> float:
+        """The share of the adjustment-only deviance that the learned effect removes.
+
+        The adjustment is fitted afresh on these rows, so they may be of other years and strata.
+        The score is 0 for no effect and seldom over 0.01. It ranks models that share one
+        adjustment, and is not a test. ``sample_weight`` is there only because a ``Pipeline``
+        routes nothing to a ``score`` without it.
+        """
+        if sample_weight is not None:
+            raise SkepiError("Counts take no sample_weight. For unequal populations use an offset.")
+        tables = self._tables(X, y=_given(y), confounders=confounders, strata=strata, offset=offset)
+        protocol = self._protocol.undated()
+        study = protocol.study(protocol.read(tables).usable())
+        effect = self._columns(study.exposures) @ self._model.coef
+        return held_out_score(counts_of(study), study.confounding.confounders, effect)
+
+    def diagnostics(self) -> pd.Series:
+        """Days used and dropped, events, strata, dispersion and residual autocorrelation."""
+        check_is_fitted(self)
+        return describe_fit(self._model)
+
+    def residual_autocorrelation(self, max_lag: int = 14) -> pd.DataFrame:
+        """The autocorrelation and partial autocorrelation of the Pearson residuals, by lag.
+
+        Days are paired by date, so gaps do no harm. ``bound`` is the 95% limit for white noise.
+        Matching on weekday makes lags 7, 14 and 21 negative by construction.
+        """
+        check_is_fitted(self)
+        return residual_autocorrelation(self._model, check_count("max_lag", max_lag))
+
+    def confounder_curves(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """The fitted rate ratio along each confounder, at up to 50 of its observed values.
+
+        A curve joins all the terms of one ``variable``, and there is one for each level (``by``)
+        of the categories it interacts with. Ratios are relative to the median, or to the first
+        level. Those that the strata absorb are NaN.
+        """
+        check_is_fitted(self)
+        return confounder_curves(self._model, confidence_level)
+
+    def _fixed_dispersion(self) -> float | None:
+        if isinstance(self.dispersion, str) and self.dispersion == "pearson":
+            return None
+        return check_number("dispersion, unless it is 'pearson',", self.dispersion, low=0)
+
+    def _tables(self, X: Any, **given: Any) -> dict[str, Table]:
+        check_is_fitted(self)
+        return tables_of(table_as_fitted(self, X), **given)
+
+    def _read_exposures(self, X: Any) -> tuple[Records, Floats]:
+        tables = self._tables(X)
+        variables = [Variable(name, "number") for name in self.exposures_]
+        records = Records.read(variables, tables).complete()
+        return records, self._protocol.exposures_of(records)
+
+    def _refit(self, X: Any, y: Any, **params: Any) -> AdjustedFit:
+        """Fit what was learned, with a fresh adjustment, on other data."""
+        tables = self._tables(X, y=_given(y), **params)
+        study = self._protocol.study(self._protocol.read(tables).usable())
+        columns = self._columns(study.exposures)
+        model = AdjustedFit.of(study, counts_of(study), columns, self._model.fixed_dispersion)
+        model.reported_coef(self._effect_names())
+        return model
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.positive_only = True
+        return tags
+
+
+def _given(y: Any) -> Any:
+    if y is None:
+        raise SkepiError("A count model requires y to be passed, but the target y is None.")
+    return y

@@ -1,0 +1,131 @@
+"""A study's counts, fitted on its adjustment and on some columns of effects."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skepi._arrays import Floats
+from skepi.adjustment.design import Confounding, match_labels
+from skepi.adjustment.study import Study
+from skepi.exceptions import ConvergenceWarning, SkepiError, check_memory, listed, warn
+from skepi.inference.effects import Effects, log_ratios
+from skepi.inference.serial import Calendar, Noise
+from skepi.poisson import Counts, PoissonFit, fit_poisson
+
+
+def counts_of(study: Study) -> Counts:
+    """The outcome in its strata, once it is known to hold counts that can be compared."""
+    y, strata = study.y, study.confounding.strata
+    if y.min() < 0:
+        row = study.records.rows[np.argmax(y < 0)]
+        raise SkepiError(
+            f"y has {np.count_nonzero(y < 0)} negative count(s), first at row {row}. If a code "
+            "such as -99 means missing, set it to NaN."
+        )
+    if not y.any():
+        raise SkepiError(f"The counts in y are all zero on the {len(y)} usable row(s).")
+    counts = Counts.of(y, None if strata is None else strata.codes, study.confounding.offset)
+    if counts.df < 1:
+        raise SkepiError(
+            "Every stratum with events has just 1 sample, so no days can be compared. Use more "
+            "rows or wider strata."
+        )
+    if np.ptp(y) == 0:
+        raise SkepiError(f"y is {y[0]:g} on every usable row, so there is nothing to explain.")
+    return counts
+
+
+@dataclass(frozen=True)
+class AdjustedFit:
+    """The fit of the confounders and then ``columns``. Contrasts are on those columns alone."""
+
+    study: Study
+    columns: Floats
+    fit: PoissonFit
+    fixed_dispersion: float | None
+
+    @classmethod
+    def of(
+        cls, study: Study, counts: Counts, columns: Floats, dispersion: float | None
+    ) -> "AdjustedFit":
+        confounders = study.confounding.confounders
+        width = confounders.shape[1] + columns.shape[1]
+        check_memory(max(len(columns), width), 4 * width, "The fit", "Use fewer columns.")
+        fit = fit_poisson(counts, np.hstack([confounders, columns]))
+        if fit.df_residual < 1:
+            raise SkepiError(
+                f"The {len(columns)} usable rows leave no degrees of freedom after the strata and "
+                f"{width} columns. Use more rows, wider strata or fewer terms."
+            )
+        if not fit.converged:
+            warn("The fit did not converge. Look for extreme values.", ConvergenceWarning)
+        return cls(study, columns, fit, dispersion)
+
+    @property
+    def dispersion(self) -> float:
+        return self.fit.dispersion if self.fixed_dispersion is None else self.fixed_dispersion
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        return Calendar.of(self.study.dates, self.study.records.rows)
+
+    @cached_property
+    def noise(self) -> Noise:
+        if self.fit.dispersion <= 1e-16 * self.study.y.mean():
+            raise SkepiError(
+                "The model fits the counts exactly, so their noise cannot be estimated. Check "
+                "that no exposure or confounder is made from y."
+            )
+        return Noise.of(self.fit, self.calendar, self.fixed_dispersion)
+
+    @property
+    def coef(self) -> Floats:
+        """Always finite, and so right for fitted values but not for reporting."""
+        return self.fit.coef[self.study.confounding.confounders.shape[1] :]
+
+    def log_ratios(self, contrasts: Floats) -> Floats:
+        return log_ratios(self.fit, self._padded(contrasts))
+
+    def effects(self, contrasts: Floats) -> Effects:
+        return Effects.of(self.fit, self.noise, self._padded(contrasts))
+
+    def reported_coef(self, names: list[str]) -> Floats:
+        """The columns' estimates, with a warning that names those that are not finite."""
+        estimates, labels = self.log_ratios(np.eye(len(names))), np.array(names, dtype=object)
+        if np.isnan(estimates).any():
+            warn(
+                f"The effect of {listed(labels[np.isnan(estimates)])} cannot be estimated and is "
+                "NaN: it does not vary, or the adjustment and the other exposures explain it fully."
+            )
+        if np.isinf(estimates).any():
+            warn(
+                f"The estimate of {listed(labels[np.isinf(estimates)])} runs to infinity, as when "
+                "the days on one side have no events. It gets no interval.",
+                ConvergenceWarning,
+            )
+        return estimates
+
+    def expected(self, confounding: Confounding, columns: Floats) -> Floats:
+        """Expected counts on other rows of the same strata."""
+        known, strata = self.study.confounding.strata, np.zeros(len(columns), dtype=np.intp)
+        if known is not None and confounding.strata is not None:
+            strata = match_labels(confounding.strata, known.categories, "stratum")
+        return np.exp(self._predictor(confounding, columns) + self._intercepts[strata])
+
+    @cached_property
+    def _intercepts(self) -> Floats:
+        counts = self.fit.counts
+        eta = self._predictor(self.study.confounding, self.columns)
+        log_sums = np.full(len(counts.totals), -np.inf)
+        np.logaddexp.at(log_sums, counts.strata, eta)
+        with np.errstate(divide="ignore"):  # a stratum without events expects none
+            return np.log(counts.totals) - log_sums
+
+    def _predictor(self, confounding: Confounding, columns: Floats) -> Any:
+        eta = np.hstack([confounding.confounders, columns]) @ self.fit.coef
+        return eta if confounding.offset is None else eta + confounding.offset
+
+    def _padded(self, contrasts: Floats) -> Floats:
+        return np.pad(contrasts, [(0, 0), (self.study.confounding.confounders.shape[1], 0)])

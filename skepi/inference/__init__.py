@@ -1,0 +1,1 @@
+"""Intervals and tests that allow for serial correlation and for a search."""

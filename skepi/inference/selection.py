@@ -1,0 +1,104 @@
+"""P-values and critical values that hold at once for every group of days a search could find.
+
+Groups are classed by size, such as the number of conditions that define them. Each size has a
+cost, about its number of independent groups, and the search is judged by its smallest
+``cost * p``. So simple groups keep their power, however many complex ones there are.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from skepi._arrays import Floats, Ints
+
+N_DRAWS = 10_000
+_BATCH = 500
+_TRUSTED = 25  # draws in the tail, below which the simulation gives way to Bonferroni's bound
+_UNLISTED_SHARE = 2  # all the sizes too numerous to simulate weigh as much as two that are not
+
+
+def log_p_value(z: Floats) -> Floats:
+    """Two-sided, from the normal distribution."""
+    return np.log(2) + log_ndtr(-np.abs(z))
+
+
+def critical_value(log_p: Floats | float) -> Floats:
+    return -ndtri_exp(log_p - np.log(2))
+
+
+@dataclass(frozen=True)
+class SearchNull:
+    """The distribution of a search's smallest ``cost * p`` when nothing has an effect.
+
+    All is on the log scale: ``chances`` are those of a result at or below ``results``.
+    """
+
+    costs: Floats
+    results: Floats
+    chances: Floats
+
+    @classmethod
+    def of(cls, maxima: Floats, counts: Floats) -> "SearchNull":
+        """Calibrate on null draws.
+
+        Parameters
+        ----------
+        maxima : ndarray of shape (draws, simulated sizes)
+            The largest ``|z|`` among the groups of each of the smallest sizes.
+        counts : ndarray of shape (sizes,)
+            The number of groups of every size. Those not simulated get Bonferroni's bound.
+        """
+        n_draws, n_simulated = maxima.shape
+        log_p = log_p_value(maxima)
+        sizes = np.arange(n_simulated, len(counts))
+        shares = _UNLISTED_SHARE * n_simulated / (sizes * (sizes + 1))
+        simulated = np.log(0.025) - np.quantile(log_p, 0.025, axis=0)
+        costs = np.append(np.maximum(simulated, 0), np.log(counts[n_simulated:] / shares))
+
+        ranks = np.unique(np.geomspace(_TRUSTED, n_draws, 200).round().astype(int))
+        results = np.sort((log_p + costs[:n_simulated]).min(axis=1))[ranks - 1]
+        chances = np.log(ranks / n_draws + shares.sum() * np.exp(results))
+        bonferroni = np.log(max(counts @ np.exp(-costs), 1))
+        far = min(results[0], chances[0] - bonferroni) - np.array([1e6, np.log(1000)])
+        return cls(costs, np.append(far, results), np.append(far + bonferroni, chances))
+
+    def p_values(self, z: Floats, sizes: Ints) -> Floats:
+        log_p = log_p_value(z)
+        chances = np.interp(log_p + self.costs[sizes], self.results, self.chances, right=0)
+        return np.exp(np.clip(chances, log_p, 0))
+
+    def critical_values(self, alpha: float, sizes: Ints) -> Floats:
+        result = np.interp(np.log(alpha), self.chances, self.results)
+        return critical_value(np.minimum(result - self.costs[sizes], np.log(alpha)))
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What to allow for the search that found some effects, each of a given size."""
+
+    null: SearchNull
+    sizes: Ints
+
+
+def null_maxima(covariance: Floats, contrasts: Floats, sizes: Ints, seed: int) -> Floats:
+    """Draw scores with this covariance, and keep the largest ``|z|`` of each size.
+
+    Each row of ``contrasts`` turns the scores into one group's. Sizes run from 0 up.
+    """
+    values, vectors = np.linalg.eigh(covariance)
+    root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T  # symmetric, so free of signs
+    loadings = contrasts @ root
+    spreads = np.linalg.norm(loadings, axis=1, keepdims=True)
+    varies = spreads > 1e-6 * spreads.max()
+    loadings = np.divide(loadings, spreads, out=np.zeros_like(loadings), where=varies)
+    by_size = [loadings[sizes == size].astype(np.float32) for size in range(sizes.max() + 1)]
+
+    rng = np.random.default_rng(seed)
+    maxima = np.empty((N_DRAWS, len(by_size)))
+    for start in range(0, N_DRAWS, _BATCH):
+        draws = rng.standard_normal((len(root), _BATCH), dtype=np.float32)
+        for size, groups in enumerate(by_size):
+            z = groups @ draws
+            maxima[start : start + _BATCH, size] = np.abs(z, out=z).max(axis=0, initial=0)
+    return maxima

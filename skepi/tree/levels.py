@@ -1,0 +1,96 @@
+"""Cut exposures into levels. A day's levels are its day-type."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from skepi._arrays import Bools, Floats, Ints
+from skepi.adjustment.study import Protocol
+from skepi.exceptions import SkepiError
+
+
+@dataclass(frozen=True)
+class Box:
+    """The day-types whose levels all lie from ``low`` to ``high``."""
+
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+
+    def holds(self, levels: Ints) -> Bools:
+        return ((levels >= self.low) & (levels <= self.high)).all(axis=1)
+
+    def halves(self, exposure: int, level: int) -> tuple["Box", "Box"]:
+        """The day-types at or below a level of one exposure, and those above it."""
+        high = (*self.high[:exposure], level, *self.high[exposure + 1 :])
+        low = (*self.low[:exposure], level + 1, *self.low[exposure + 1 :])
+        return Box(self.low, high), Box(low, self.high)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each exposure's cuts, in its own units."""
+
+    cuts: dict[str, list[float]]
+
+    @classmethod
+    def of(cls, protocol: Protocol, exposures: Floats, quantiles: Any, cuts: Any) -> "Grid":
+        """Use the ``cuts`` that are given, and the ``quantiles`` for the other exposures."""
+        if not isinstance(cuts, Mapping | None):
+            example = {protocol.exposures[0]: [20, 40]}
+            raise SkepiError(f"cuts must be a dict of lists, such as {example}.")
+        cuts = cuts or {}
+        protocol.check_exposures(cuts, "cuts")
+        shares = _distinct(quantiles, "quantiles")
+        if shares[0] <= 0 or shares[-1] >= 1:
+            raise SkepiError(f"quantiles must lie between 0 and 1, not {quantiles!r}.")
+        chosen = {
+            name: cuts[name] if name in cuts else np.quantile(values, shares)
+            for name, values in zip(protocol.exposures, exposures.T, strict=True)
+        }
+        return cls({k: _distinct(v, f"The cuts of {k!r}").tolist() for k, v in chosen.items()})
+
+    @property
+    def whole(self) -> Box:
+        return Box((1,) * len(self.cuts), tuple(len(cuts) + 1 for cuts in self.cuts.values()))
+
+    @property
+    def referent(self) -> Box:
+        return Box(self.whole.low, self.whole.low)
+
+    def levels(self, exposures: Floats) -> Ints:
+        """Levels from 1. A value equal to a cut is in the lower one."""
+        pairs = zip(self.cuts.values(), exposures.T, strict=True)
+        return np.column_stack([np.searchsorted(cuts, values) + 1 for cuts, values in pairs])
+
+    def size(self, box: Box) -> int:
+        """The number of bounds that define a box."""
+        return sum(np.greater(box.low, 1)) + sum(np.less(box.high, self.whole.high))
+
+    def describe(self, box: Box) -> str:
+        """Such as ``"o3 > 45.6 and 33 < no2 <= 44.8"``."""
+        conditions = []
+        for (name, cuts), low, high in zip(self.cuts.items(), box.low, box.high, strict=True):
+            if high <= len(cuts):
+                above = f"{cuts[low - 2]:g} < " if low > 1 else ""
+                conditions.append(f"{above}{name} <= {cuts[high - 1]:g}")
+            elif low > 1:
+                conditions.append(f"{name} > {cuts[low - 2]:g}")
+        return " and ".join(conditions)
+
+
+def spell(levels: Ints) -> list[str]:
+    """Day-types as they are written, such as ``"2/2/4"``."""
+    return ["/".join(map(str, day)) for day in levels.tolist()]
+
+
+def _distinct(values: Any, what: str) -> Floats:
+    error = SkepiError(f"{what} must be one or more finite numbers, not {values!r:.60}.")
+    try:
+        numbers = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        raise error from None
+    if numbers.ndim > 1 or not numbers.size or not np.isfinite(numbers).all():
+        raise error
+    return np.unique(numbers)

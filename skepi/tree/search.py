@@ -1,0 +1,111 @@
+"""Allow for a search that could have ended at any box of day-types.
+
+Every node of every tree on a grid is a box, and so is every intersection of leaves. Figures that
+hold for all boxes at once therefore hold however the tree was grown, pruned or tuned.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from skepi._arrays import Floats, Ints
+from skepi.inference.selection import SearchNull, null_maxima
+from skepi.inference.serial import Noise
+from skepi.poisson.counts import TINY
+from skepi.poisson.fit import Solution
+from skepi.tree.grow import DEEPEST
+from skepi.tree.levels import Box, Grid
+
+_MOST_BOXES = 4000
+_MOST_SCORES = 512
+_MOST_CELLS = 2**25  # of the rows x scores matrix
+
+
+@dataclass(frozen=True)
+class BoxSearch:
+    """The scores of the simplest boxes at the adjustment-only fit.
+
+    ``boxes`` are rows of weights on some basic scores, and never hold the referent. The first is
+    the root. ``counts`` are the boxes of every size, listed here or not.
+    """
+
+    boxes: Floats
+    sizes: Ints
+    counts: Floats
+    information: Floats
+    covariance: Floats
+    seed: int
+
+    @classmethod
+    def of(
+        cls, alone: Solution[Any], noise: Noise, grid: Grid, levels: Ints, min_days: int, seed: int
+    ) -> "BoxSearch":
+        day_types, types, days = np.unique(levels, axis=0, return_inverse=True, return_counts=True)
+        most_scores = np.clip(_MOST_CELLS // len(levels), 64, _MOST_SCORES)
+        few_types = len(day_types) <= most_scores
+        counts = count_boxes(grid.whole.high)
+        largest = (
+            np.count_nonzero(counts.cumsum() <= (_MOST_BOXES if few_types else most_scores)) - 1
+        )
+
+        members, sizes = list_boxes(grid.whole.high, day_types, int(largest))
+        members &= ~grid.referent.holds(day_types)
+        possible = (members @ days >= min_days) | (sizes == 0)
+        members, sizes = members[possible].astype(float), sizes[possible]
+        counts[: sizes.max() + 1] = np.bincount(sizes)
+        basis = np.eye(len(day_types)) if few_types else members.T
+        boxes = members if few_types else np.eye(len(members))
+        scores = alone.efficient_scores(basis[types.ravel()])
+        return cls(boxes, sizes, counts, scores.T @ scores, noise.covariance(scores), seed)
+
+    @cached_property
+    def against_other_days(self) -> SearchNull:
+        return self._null(self.boxes)
+
+    @cached_property
+    def against_referent(self) -> SearchNull:
+        """For a box's coefficient beside one for the other non-referent days."""
+        rest = self.boxes[0] - self.boxes
+        weighted = rest @ self.information
+        own = (weighted * rest).sum(axis=1)
+        slopes = (weighted * self.boxes).sum(axis=1) / np.maximum(own, 1e-9 * own.max() + TINY)
+        return self._null(self.boxes - slopes[:, None] * rest)
+
+    def _null(self, contrasts: Floats) -> SearchNull:
+        maxima = null_maxima(self.covariance, contrasts, self.sizes, self.seed)
+        return SearchNull.of(maxima, self.counts)
+
+
+def box_statistics(
+    alone: Solution[Any], noise: Noise, grid: Grid, levels: Ints, boxes: list[Box]
+) -> Floats:
+    """Score statistics for each box's non-referent days against all other days."""
+    inside = np.column_stack([box.holds(levels) for box in boxes])
+    inside &= ~grid.referent.holds(levels)[:, None]
+    scores = alone.efficient_scores(inside)
+    testable = (scores**2).sum(axis=0) > 1e-9 * (alone.means @ inside)
+    return testable * (alone.residuals @ scores) / np.sqrt(noise.variances(scores) + TINY)
+
+
+def count_boxes(n_levels: tuple[int, ...]) -> Floats:
+    """The number of boxes with 0, 1, 2... bounds."""
+    counts = np.ones(1)
+    for n_cuts in np.subtract(n_levels, 1):
+        counts = np.convolve(counts, [1, 2 * n_cuts, comb(n_cuts, 2)])[: DEEPEST + 1]
+    return np.trim_zeros(counts)
+
+
+def list_boxes(n_levels: tuple[int, ...], day_types: Ints, largest: int) -> tuple[Any, Ints]:
+    """Which day-types each box of up to ``largest`` bounds holds, and its number of bounds."""
+    members, sizes = np.ones((1, len(day_types)), dtype=bool), np.zeros(1, dtype=np.intp)
+    for top, levels in zip(n_levels, day_types.T, strict=True):
+        low, high = np.add(np.triu_indices(top), 1)
+        added = (low > 1).astype(np.intp) + (high < top)
+        old, new = np.nonzero(sizes[:, None] + added <= largest)
+        members = members[old] & (levels >= low[new, None]) & (levels <= high[new, None])
+        sizes = sizes[old] + added[new]
+    order = np.argsort(sizes, kind="stable")
+    return members[order], sizes[order]
