@@ -9,19 +9,25 @@ import numpy as np
 from skepi.exceptions import SkepiError, listed
 
 
-def check_number(name: str, value: Any, low: float = -np.inf, high: float = np.inf) -> float:
-    """A finite number that is above ``low`` and at most ``high``."""
+def check_number(
+    name: str, value: Any, low: float = -np.inf, high: float = np.inf, *, closed: str = "right"
+) -> float:
+    """A finite number between two ends. ``closed`` names those allowed: left, right or neither."""
     if isinstance(value, bool) or not isinstance(value, Real) or not np.isfinite(float(value)):
         raise SkepiError(f"{name} must be a finite number, not {value!r:.60}.")
-    if not low < float(value) <= high:
-        most = f" and at most {high:g}" if high < np.inf else ""
-        raise SkepiError(f"{name} must be above {low:g}{most}, not {value!r}.")
-    return float(value)
+    number = float(value)
+    if not (low < number < high or number == {"left": low, "right": high}.get(closed)):
+        floor = f"{'at least' if closed == 'left' else 'above'} {low:g}"
+        ceiling = f" and {'at most' if closed == 'right' else 'below'} {high:g}"
+        raise SkepiError(f"{name} must be {floor}{ceiling * (high < np.inf)}, not {value!r}.")
+    return number
 
 
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise SkepiError(f"{name} must be a whole number of at least {least}, not {value!r:.60}.")
+def check_count(name: str, value: Any, least: int = 1, most: float = np.inf) -> int:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not (whole and least <= value <= most):
+        span = f"of at least {least}" if most == np.inf else f"from {least} to {most}"
+        raise SkepiError(f"{name} must be a whole number {span}, not {value!r:.60}.")
     return int(value)
 
 
@@ -47,3 +53,10 @@ def draw_seed(random_state: Any) -> int:
     if isinstance(random_state, np.random.Generator):
         return int(random_state.integers(2**31))
     return 0 if random_state is None else check_count("random_state", random_state, least=0)
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """For work that is meant to be random, where None gives a new stream each time."""
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        return np.random.default_rng(random_state)
+    return np.random.default_rng(draw_seed(random_state))

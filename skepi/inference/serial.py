@@ -133,9 +133,9 @@ def _match_moments(fit: Solution[Any], processes: list[_Process], order: Ints) -
     matter, since strata and time splines take up much of the slow noise. Fixed random probes,
     laid out in time order, estimate them without any rows x rows matrix.
     """
-    probes = np.empty((len(order), _N_PROBES))
-    probes[order] = np.random.default_rng(0).choice([-1.0, 1.0], probes.shape)
-    probes = fit.residualise(probes)
+    signs = np.empty((len(order), _N_PROBES))
+    signs[order] = np.random.default_rng(0).choice([-1.0, 1.0], signs.shape)
+    probes = fit.residualise(signs)
     images = [probes, *(fit.residualise(process.times(probes)) for process in processes)]
     traces = np.array([[np.vdot(a, b) for b in images] for a in images])
     traces *= fit.df_residual / traces[0, 0]

@@ -8,9 +8,9 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from skepi._arrays import Bools, Floats, Ints
+from skepi._parameters import check_count, check_number, generator
 from skepi.exceptions import SkepiError, listed
 from skepi.simulate import series
-from skepi.simulate.arguments import check_count, check_number, consecutive_days, generator
 
 Effects: TypeAlias = Sequence[tuple[Mapping[str, int | Collection[int]], float]]
 
@@ -84,7 +84,7 @@ def make_day_types(
     >>> sorted(set(city.rate_ratio.tolist()))
     [1.0, 1.08]
     """
-    rng, dates = generator(random_state), consecutive_days(start, n_days)
+    rng, dates = generator(random_state), series.consecutive_days(start, n_days)
     temperature, dew_point = series.weather(rng, dates)
     pollutants = series.pollution(rng, temperature, n_pollutants)
     cuts = {name: np.quantile(values, _QUANTILES).tolist() for name, values in pollutants.items()}
@@ -108,7 +108,7 @@ def _rate_ratios(effects: Effects, levels: Mapping[str, Ints]) -> Floats:
     exposed = np.max(list(levels.values()), axis=0) > 1
     ratios = np.ones(len(exposed))
     for leaf, ratio in effects:
-        check_number(ratio, "A rate ratio in effects", 0, 1e3)
+        check_number("A rate ratio in effects", ratio, 0, 1e3)
         days = exposed.copy()
         for name, wanted in leaf.items():
             days &= _at_levels(levels, name, wanted)
@@ -128,5 +128,5 @@ def _at_levels(levels: Mapping[str, Ints], name: str, wanted: Any) -> Bools:
         )
     wanted = list(wanted) if np.iterable(wanted) and not isinstance(wanted, str) else [wanted]
     for level in wanted or [wanted]:
-        check_count(level, f"A level of {name!r} in effects", most=len(_QUANTILES) + 1)
+        check_count(f"A level of {name!r} in effects", level, most=len(_QUANTILES) + 1)
     return np.isin(levels[name], wanted)

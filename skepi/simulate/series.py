@@ -1,12 +1,14 @@
 """Daily weather, pollution and deaths, with about the moments of Seoul in 2000-07."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.signal import lfilter
 
 from skepi._arrays import Dates, Floats, Ints
-from skepi.simulate.arguments import check_count, check_number
+from skepi._parameters import check_count, check_number
+from skepi.exceptions import SkepiError
+from skepi.preprocessing.dates import as_dates
 
 _YEAR = 365.25
 _MEAN_TEMPERATURE, _SD_TEMPERATURE = 13.0, 10.0
@@ -32,6 +34,13 @@ _NAMED = {
 _UNNAMED = _Pollutant(20.0, 0.45, 0.05, 0.90)
 
 
+def consecutive_days(start: Any, n_days: int) -> Dates:
+    first = as_dates(np.array([str(start)], dtype=object), "start")[0]
+    if np.isnat(first):
+        raise SkepiError(f"start must be a date such as '2000-01-01', not {start!r}.")
+    return first + np.arange(check_count("n_days", n_days))
+
+
 def autoregressive(rng: np.random.Generator, correlation: float, *shape: int) -> Floats:
     """Stationary AR(1) series of unit variance, along the last axis."""
     shocks = rng.standard_normal(shape)
@@ -49,7 +58,7 @@ def weather(rng: np.random.Generator, dates: Dates) -> tuple[Floats, Floats]:
 
 def pollution(rng: np.random.Generator, temperature: Floats, n: int) -> dict[str, Floats]:
     """Concentrations that follow the temperature and build up together in still air."""
-    check_count(n, "n_pollutants")
+    check_count("n_pollutants", n)
     names = [*_NAMED, *(f"pollutant{k + 1}" for k in range(len(_NAMED), n))][:n]
     warmth = (temperature - _MEAN_TEMPERATURE) / _SD_TEMPERATURE
     stagnation = autoregressive(rng, 0.7, len(temperature))
@@ -64,7 +73,7 @@ def pollution(rng: np.random.Generator, temperature: Floats, n: int) -> dict[str
 
 def baseline(dates: Dates, temperature: Floats, mean_count: float) -> Floats:
     """Expected deaths without any exposure effect, averaging ``mean_count``."""
-    check_number(mean_count, "mean_count", 0, 1e12)
+    check_number("mean_count", mean_count, 0, 1e12)
     weekday = (dates.astype(np.int64) + 3) % 7  # 1970-01-01 was a Thursday
     log_rate = 0.025 * ((temperature - 16) / _SD_TEMPERATURE) ** 2 + 0.03 * _winter(dates)
     log_rate += _WEEKDAY[weekday] - 0.004 * np.arange(len(dates)) / _YEAR
@@ -76,8 +85,8 @@ def counts(
     rng: np.random.Generator, means: Floats, dispersion: float, serial_correlation: float
 ) -> Ints:
     """Poisson-lognormal counts with these means, and variances of ``dispersion * means``."""
-    check_number(dispersion, "dispersion", 1, 1e6, closed=True)
-    check_number(serial_correlation, "serial_correlation", -1, 1)
+    check_number("dispersion", dispersion, 1, 1e6, closed="left")
+    check_number("serial_correlation", serial_correlation, -1, 1, closed="neither")
     variance = np.log1p((dispersion - 1) / means)
     noise = np.sqrt(variance) * autoregressive(rng, serial_correlation, len(means))
     return rng.poisson(means * np.exp(noise - variance / 2))

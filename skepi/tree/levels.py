@@ -19,7 +19,7 @@ class Box:
     high: tuple[int, ...]
 
     def holds(self, levels: Ints) -> Bools:
-        return ((levels >= self.low) & (levels <= self.high)).all(axis=1)
+        return np.asarray(((levels >= self.low) & (levels <= self.high)).all(axis=1))
 
     def halves(self, exposure: int, level: int) -> tuple["Box", "Box"]:
         """The day-types at or below a level of one exposure, and those above it."""

@@ -85,7 +85,7 @@ def box_statistics(
     """Score statistics for each box's non-referent days against all other days."""
     inside = np.column_stack([box.holds(levels) for box in boxes])
     inside &= ~grid.referent.holds(levels)[:, None]
-    scores = alone.efficient_scores(inside)
+    scores = alone.efficient_scores(inside.astype(float))
     testable = (scores**2).sum(axis=0) > 1e-9 * (alone.means @ inside)
     return testable * (alone.residuals @ scores) / np.sqrt(noise.variances(scores) + TINY)
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from skepi import SkepiError
-from skepi.inference.describe import describe_groups
+from skepi.inference import describe_groups
 from skepi.simulate import make_day_types
 
 
