@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skepi.adjustment.design import Confounding, Design
-from skepi.adjustment.expression import parse_expression, parse_terms
+from skepi.adjustment.parse import parse_expression, parse_terms
 from skepi.adjustment.records import Records
 from skepi.exceptions import SkepiError
 from skepi.preprocessing.table import Table, remember_columns, table_as_fitted
@@ -147,7 +147,7 @@ def quoted(column: str) -> str:
     """A column name as it must be written in a formula."""
     if not isinstance(column, str):
         raise SkepiError(f"Expected a column name, not a {type(column).__name__}.")
-    if column.isidentifier() and not keyword.iskeyword(column):
+    if column.isascii() and column.isidentifier() and not keyword.iskeyword(column):
         return column
     if set(column) & set("`'\"\\\n"):
         raise SkepiError(f"The column name {column!r} cannot stand in a formula. Rename it.")

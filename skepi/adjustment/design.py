@@ -13,7 +13,7 @@ from formulaic.utils.cast import as_columns
 
 from skepi._arrays import Floats
 from skepi.adjustment.expression import Expression, Variable
-from skepi.adjustment.terms import WITHOUT_ADJUSTMENT
+from skepi.adjustment.terms import WITHOUT_ADJUSTMENT, finite, plain
 from skepi.exceptions import SkepiError, check_memory, listed
 from skepi.preprocessing.columns import as_labels, as_numbers
 
@@ -34,15 +34,20 @@ class Confounding:
 
 @dataclass
 class _Memory:
-    """What one factor learned: its functions' state and, for categories, its levels."""
+    """What one factor learned: its functions' state and, for categories, its levels.
+
+    ``trained_levels`` are those of the first fit, if this is a refit on other rows.
+    """
 
     state: dict[str, Any] = field(default_factory=dict)
+    categorical: bool | None = None
     levels: pd.Index | None = None
+    trained_levels: pd.Index | None = None
 
     def carried(self) -> "_Memory":
-        return _Memory(
-            {k: {"carried": s["carried"]} for k, s in self.state.items() if "carried" in s}
-        )
+        state = {k: {"carried": s["carried"]} for k, s in self.state.items() if "carried" in s}
+        trained = self.levels if self.trained_levels is None else self.trained_levels
+        return _Memory(state, self.categorical, None, trained)
 
 
 @dataclass(frozen=True)
@@ -78,47 +83,71 @@ class Design:
     def build(self, readings: Readings, n_rows: int) -> Confounding:
         """The matrices for complete rows, with the knots and levels already learned."""
         in_terms = dict.fromkeys(e for term in self.terms for e in term)
-        values = {e: self._evaluate(e, readings) for e in in_terms}
-        present = {frozenset(term) for term in self.terms} | {frozenset()}
+        values = {e: self._evaluate(e, readings, n_rows) for e in in_terms}
+        present = {frozenset(term) for term in ((), *self.terms)}
         columns: list[tuple[str, Floats, Term]] = []
         for term in self.terms:
             # As in R, a factor loses its first level if the term without it is in the model.
             blocks = [self._encode(e, values[e], frozenset(term) - {e} in present) for e in term]
-            width = len(columns) + prod(map(len, blocks))
-            check_memory(n_rows, width, "The confounders", "Absorb large factors with strata=.")
+            _check_width(n_rows, len(columns) + prod(map(len, blocks)))
             columns += [(name, column, term) for name, column in reduce(_interact, blocks).items()]
-        matrix = np.array([column for _, column, _ in columns]).reshape(len(columns), n_rows).T
+        matrix = np.empty((n_rows, len(columns)))
+        for j, (_, column, _) in enumerate(columns):
+            matrix[:, j] = column
+        offset = self.offset
         return Confounding(
-            np.ascontiguousarray(matrix),
+            matrix,
             [name for name, _, _ in columns],
             [term for _, _, term in columns],
-            _combine([labels_of(e, self._evaluate(e, readings)) for e in self.strata]),
-            _finite(self.offset, self._evaluate(self.offset, readings)) if self.offset else None,
+            _combine([labels_of(e, self._evaluate(e, readings, n_rows)) for e in self.strata]),
+            _numbers(offset, self._evaluate(offset, readings, n_rows)) if offset else None,
         )
 
-    def _evaluate(self, expression: Expression, readings: Readings) -> Any:
-        return expression.evaluate(readings, self.memory[expression].state)
+    def _evaluate(self, expression: Expression, readings: Readings, n_rows: int) -> Any:
+        values = expression.evaluate(readings, self.memory[expression].state)
+        if not isinstance(values, dict) and np.shape(values)[:1] != (n_rows,):
+            raise SkepiError(f"{expression.text!r} must give one value for each row of X.")
+        return values
 
     def _encode(self, expression: Expression, values: Any, reduced: bool) -> dict[str, Floats]:
-        text = expression.text
-        if not is_categorical(values):
-            if isinstance(values, dict) or np.ndim(values) == 2:
-                parts = as_columns(values).items()
-                return {f"{text}[{k}]": _finite(expression, v) for k, v in parts if _is_column(k)}
-            return {text: _finite(expression, values)}
+        text, memory = expression.text, self.memory[expression]
+        if memory.categorical is None:  # settled once, since new rows may come in another dtype
+            memory.categorical = is_categorical(values)
+        if memory.categorical:
+            return _dummies(expression, values, reduced, memory)
+        if isinstance(values, dict) or np.ndim(values) == 2:
+            parts = as_columns(values).items()
+            return {f"{text}[{k}]": finite(v, text) for k, v in parts if _is_column(k)}
+        return {text: _numbers(expression, values)}
 
-        labels, memory = labels_of(expression, values), self.memory[expression]
-        if memory.levels is None:
+
+def _dummies(
+    expression: Expression, values: Any, reduced: bool, memory: _Memory
+) -> dict[str, Floats]:
+    text, labels = expression.text, labels_of(expression, values)
+    encoder = getattr(getattr(values, "__formulaic_metadata__", None), "encoder", None)
+    trained = memory.trained_levels
+    if memory.levels is None:
+        if trained is None:
             _refuse_identifiers(text, labels)
-            memory.levels = labels.categories
-        codes = match_labels(labels, memory.levels, f"level of {text}")
-        encoder = getattr(getattr(values, "__formulaic_metadata__", None), "encoder", None)
-        if encoder is None:
-            kept = list(enumerate(memory.levels))[int(reduced) :]
-            return {f"{text}[{level}]": (codes == k).astype(float) for k, level in kept}
-        levels = pd.Series(pd.Categorical(memory.levels, categories=memory.levels))
+        memory.levels = labels.categories
+        if encoder and trained is not None and memory.levels.isin(trained).all():
+            memory.levels = trained  # a contrast may name a level that these rows lack
+    codes = match_labels(labels, memory.levels, f"level of {text}")
+    _check_width(len(codes), len(memory.levels))
+    if encoder is None or (trained is not None and memory.levels is not trained):
+        kept = list(enumerate(memory.levels))[int(reduced) :]
+        return {f"{text}[{level}]": (codes == k).astype(float) for k, level in kept}
+    levels = pd.Series(pd.Categorical(memory.levels, categories=memory.levels))
+    try:
         coding = as_columns(encoder(levels, reduced, [], {}, ModelSpec([], output="pandas")))
-        return {f"{text}[{k}]": np.asarray(v, dtype=float)[codes] for k, v in coding.items()}
+    except ValueError as error:
+        raise SkepiError(f"Cannot code {text!r}: {error}") from error
+    return {f"{text}[{k}]": np.asarray(v, dtype=float)[codes] for k, v in coding.items()}
+
+
+def _check_width(n_rows: int, width: int) -> None:
+    check_memory(n_rows, width, "The confounders", "Absorb large factors with strata=.")
 
 
 def is_categorical(values: Any) -> bool:
@@ -128,11 +157,23 @@ def is_categorical(values: Any) -> bool:
 
 
 def labels_of(expression: Expression, values: Any) -> pd.Categorical:
-    values = getattr(values, "__wrapped__", values)
+    if np.ndim(values) != 1:
+        raise SkepiError(f"{expression.text!r} must give one label for each row.")
+    values = plain(values)
+    if expression.code is None and isinstance(values, pd.Categorical) and _all_used(values):
+        return values  # as it was read
     labels = as_labels(values, expression.text)
-    if labels.isna().any():
-        raise SkepiError(f"{expression.text!r} is undefined on {labels.isna().sum()} row(s).")
+    if n_missing := (labels.codes < 0).sum():
+        raise SkepiError(
+            f"{expression.text!r} is undefined on {n_missing} row(s). Make it cover every value, "
+            "or wrap it in category() to give those rows a level of their own."
+        )
     return labels
+
+
+def _all_used(labels: pd.Categorical) -> bool:
+    counts = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)
+    return bool(counts[0] == 0 and counts[1:].all())
 
 
 def match_labels(labels: pd.Categorical, known: pd.Index, what: str) -> Any:
@@ -150,16 +191,10 @@ def _is_column(key: Any) -> bool:
     return not str(key).startswith("__")
 
 
-def _finite(expression: Expression, values: Any) -> Floats:
-    if expression.code is None:
-        return np.asarray(values, dtype=float)  # checked when it was read
-    numbers = as_numbers(np.asarray(getattr(values, "__wrapped__", values)), expression.text)
-    if numbers.ndim != 1 or np.isnan(numbers).any():
-        raise SkepiError(
-            f"{expression.text!r} does not give a number on every row, as with the log of a "
-            "negative value. Change the term, or set those values to NaN to leave the rows out."
-        )
-    return numbers
+def _numbers(expression: Expression, values: Any) -> Floats:
+    if expression.code is not None:
+        return finite(values, expression.text)
+    return values if isinstance(values, np.ndarray) else as_numbers(values, expression.text)
 
 
 def _refuse_identifiers(text: str, labels: pd.Categorical) -> None:
@@ -181,7 +216,7 @@ def _combine(factors: list[pd.Categorical]) -> pd.Categorical | None:
         return factors[0] if factors else None
     codes = np.zeros(len(factors[0]), dtype=np.int64)
     for factor in factors:
-        codes = pd.factorize(codes * len(factor.categories) + factor.codes)[0]
+        codes = pd.factorize(codes * len(factor.categories) + factor.codes, sort=True)[0]
     example = np.empty(codes.max(initial=-1) + 1, dtype=np.intp)
     example[codes] = np.arange(len(codes))
     parts = [_escaped(factor.categories)[factor.codes[example]] for factor in factors]
@@ -190,6 +225,5 @@ def _combine(factors: list[pd.Categorical]) -> pd.Categorical | None:
 
 
 def _escaped(levels: pd.Index) -> Any:
-    return np.array(
-        [str(v).replace("\\", "\\\\").replace(":", "\\:") for v in levels], dtype=object
-    )
+    texts = levels.astype(str).tolist() if levels.dtype.kind == "M" else map(str, levels.tolist())
+    return np.array([t.replace("\\", "\\\\").replace(":", "\\:") for t in texts], dtype=object)

@@ -1,5 +1,6 @@
 """Columns that have been read, before and after the incomplete rows leave."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -33,25 +34,30 @@ class Records:
     @classmethod
     def read(cls, variables: Iterable[Variable], tables: Mapping[str, Table]) -> "Records":
         variables, n_rows = list(dict.fromkeys(variables)), tables["X"].n_rows
-        dates = {v.name: v for v in variables if v.role == "date"}
-        readings = {v: v.read(tables[v.source]) for v in dates.values()}
-        for v in variables:
-            is_date = v.role in ("date", "argument") and v.name in dates
-            readings[v] = readings[dates[v.name]] if is_date else v.read(tables[v.source])
-        return cls({v: readings[v] for v in variables}, np.arange(n_rows), n_rows)
+        dates = {v.name: v.read(tables[v.source]) for v in variables if v.role == "date"}
+        readings = {
+            v: dates[v.name]
+            if v.role in ("date", "argument") and v.name in dates
+            else v.read(tables[v.source])
+            for v in variables
+        }
+        return cls(readings, np.arange(n_rows), n_rows)
 
     def take(self, keep: Bools | Ints, dropped: Mapping[str, int] | None = None) -> "Records":
         readings = {variable: values[keep] for variable, values in self.readings.items()}
-        return Records(readings, self.rows[keep], self.n_given, {**self.dropped, **(dropped or {})})
+        causes = Counter(self.dropped)
+        causes.update(dropped or {})
+        return Records(readings, self.rows[keep], self.n_given, dict(causes))
 
     def complete(self) -> "Records":
         """The rows on which every needed value is present."""
         keep = np.ones(len(self.rows), dtype=bool)
-        dropped = {}
+        dropped: Counter[str] = Counter()
         for variable, values in self.readings.items():
-            if not variable.optional and (lost := keep & pd.isna(values)).any():
-                dropped[f"missing {variable.name}"] = int(lost.sum())
-                keep &= ~lost
+            if not variable.optional and (missing := _missing(values)).any():
+                if n_lost := int((keep & missing).sum()):
+                    dropped[f"missing {variable.label}"] += n_lost
+                keep &= ~missing
         return self.take(keep, dropped) if dropped else self
 
     def usable(self) -> "Records":
@@ -77,3 +83,7 @@ class Records:
         spread = np.full((self.n_given, *values.shape[1:]), fill, dtype=values.dtype)
         spread[self.rows] = values
         return spread
+
+
+def _missing(values: Any) -> Bools:
+    return np.isnan(values) if values.dtype.kind == "f" else pd.isna(values)

@@ -1,46 +1,89 @@
-"""The functions that skepi adds to formulas."""
+"""The functions that skepi adds to formulas, and those of formulaic's that it mends.
 
-from collections.abc import Mapping, Sequence
+A function in ``STATEFUL`` is also passed ``_name``, its term's text, and ``_state``, a dict that it
+fills on the training rows. Only ``_state["carried"]`` outlives a refit on other rows.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic import FactorValues
-from formulaic.transforms import TRANSFORMS, stateful_transform
+from formulaic.transforms import TRANSFORMS
 
 from skepi._arrays import Dates, Floats, Ints
-from skepi.exceptions import SkepiError
+from skepi.exceptions import ExtrapolationWarning, SkepiError, listed, warn
 from skepi.preprocessing.columns import as_labels, as_numbers
 from skepi.preprocessing.dates import as_dates
 from skepi.preprocessing.spline import Knots
 
+State = dict[str, Any]
+
 WITHOUT_ADJUSTMENT = "predict_rate_ratio and score do not need it."
 _LONG_GAP = 90  # days without data that count as a break in a series, such as between summers
-_SEASONS = ["DJF", "MAM", "JJA", "SON"]
+_SEASONS = pd.CategoricalDtype(["DJF", "MAM", "JJA", "SON"])
+
+
+def plain(values: Any) -> Any:
+    """A NumPy or pandas array, whatever a formula's code gave."""
+    values = getattr(values, "__wrapped__", values)
+    if isinstance(values, pd.Series):
+        return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+    return values if hasattr(values, "dtype") else np.asarray(values)
+
+
+def finite(values: Any, name: str) -> Floats:
+    """One finite number for each row."""
+    values = plain(values)
+    if values.ndim != 1:
+        raise SkepiError(f"{name!r} needs one number for each row, not the shape {values.shape}.")
+    # Missing and infinite values are reported here: their positions are not the user's rows.
+    numbers = values if values.dtype == np.float64 else as_numbers(values, name)
+    if not np.isfinite(numbers).all():
+        raise SkepiError(
+            f"{name!r} is infinite or undefined on {(~np.isfinite(numbers)).sum()} row(s), as with "
+            "the log of zero. Change the term, or set those values to NaN to leave the rows out."
+        )
+    return numbers
 
 
 def _dates(values: Any) -> Dates:
-    return as_dates(pd.Series(values), "The date")
+    days = as_dates(np.atleast_1d(values) if np.ndim(values) == 0 else plain(values), "date")
+    if np.isnat(days).any():
+        raise ValueError("it is given a missing date")
+    return days
 
 
-def _months(values: Any) -> Ints:
-    """Months since January 1970."""
-    return _dates(values).astype("datetime64[M]").astype(np.int64)
+def _days(dates: Any) -> Floats:
+    return _dates(dates).astype(np.int64).astype(float)
+
+
+def _periods(days: Dates, unit: str) -> tuple[Ints, Ints]:
+    """Months or years since 1970, and the days since each began. Casting each day is slower."""
+    if not len(days):
+        return days.astype(np.int64), days.astype(np.int64)
+    numbers = days.view(np.int64)
+    first, last = days[[numbers.argmin(), numbers.argmax()]].astype(f"datetime64[{unit}]")
+    starts = np.arange(first, last + 1).astype(days.dtype).view(np.int64)
+    position = np.searchsorted(starts, numbers, side="right") - 1
+    return position + first.astype(np.int64), numbers - starts[position]
 
 
 def _category(numbers: Ints) -> Any:
     """Categories when used as a term, yet numbers in ``month(date) > 6``."""
-    return FactorValues(pd.Series(numbers), kind="categorical")
+    return FactorValues(pd.Series(numbers, copy=False), kind="categorical")
 
 
 def year(date: Any) -> Any:
     """The calendar year, as a category."""
-    return _category(_months(date) // 12 + 1970)
+    return _category(_periods(_dates(date), "Y")[0] + 1970)
 
 
 def month(date: Any) -> Any:
     """The month, 1 to 12, as a category."""
-    return _category(_months(date) % 12 + 1)
+    return _category(_periods(_dates(date), "M")[0] % 12 + 1)
 
 
 def weekday(date: Any) -> Any:
@@ -50,29 +93,34 @@ def weekday(date: Any) -> Any:
 
 def day_of_year(date: Any) -> pd.Series:
     """The day of the year, 1 to 366."""
-    days = _dates(date)
-    return pd.Series((days - days.astype("datetime64[Y]")).astype(np.int64) + 1)
+    return pd.Series(_periods(_dates(date), "Y")[1] + 1, copy=False)
 
 
 def season(date: Any) -> pd.Series:
     """The meteorological season, named by its months so that it holds in both hemispheres."""
-    return pd.Series(pd.Categorical.from_codes((_months(date) + 1) % 12 // 3, _SEASONS))
+    codes = (_periods(_dates(date), "M")[0] + 1) % 12 // 3
+    return pd.Series(pd.Categorical.from_codes(codes, dtype=_SEASONS))
 
 
 def holiday(date: Any, country: str | Sequence[Any], subdiv: str | None = None) -> pd.Series:
     """1 on the public holidays of a country (an ISO code), or on a list of dates."""
-    import holidays
-
     days = _dates(date)
     if isinstance(country, str):
-        years = np.unique(_months(days) // 12 + 1970).tolist()
-        country = list(holidays.country_holidays(country.upper(), subdiv=subdiv, years=years))
-    return pd.Series(np.isin(days, _dates(list(country))), dtype=float)
+        years = tuple(np.unique(year(days).to_numpy()).tolist())
+        return pd.Series(np.isin(days, _holidays(country.upper(), subdiv, years)), dtype=float)
+    return pd.Series(np.isin(days, _dates(country)), dtype=float)
+
+
+@lru_cache(maxsize=64)
+def _holidays(country: str, subdiv: str | None, years: tuple[int, ...]) -> Dates:
+    from holidays import country_holidays
+
+    return np.array(list(country_holidays(country, subdiv, years)), dtype="datetime64[D]")
 
 
 def category(values: Any) -> pd.Series:
     """Categories in which "missing" is a level of its own, so that no row is lost."""
-    labels = as_labels(pd.Series(values), "category()")
+    labels = as_labels(plain(values), "category()")
     if not labels.isna().any():
         return pd.Series(labels)
     if "missing" not in labels.categories:
@@ -80,54 +128,87 @@ def category(values: Any) -> pd.Series:
     return pd.Series(labels.fillna("missing"))
 
 
-@stateful_transform
+def _factor(values: Any, contrasts: Any = None, *, levels: Any = None) -> Any:
+    """formulaic's ``C``, which would code a value outside ``levels`` as the reference."""
+    values = pd.Series(plain(values))
+    if contrasts is None and levels is None:
+        return FactorValues(values, kind="categorical")
+    if levels is not None and len(others := values[~values.isin(levels)].unique()):
+        raise ValueError(f"its levels lack {listed(others)}")
+    return TRANSFORMS["C"](values, contrasts, levels=levels)
+
+
 def ns(
     x: Any,
     df: int | None = None,
     *,
-    knots: Sequence[Any] | None = None,
-    boundary_knots: Sequence[Any] | None = None,
+    knots: Any = None,
+    boundary_knots: Any = None,
     per_year: float | None = None,
-    _state: dict[str, Any],
-    _context: Mapping[str, Any],
+    _state: State,
+    _name: str,
 ) -> Floats:
-    """R's natural cubic spline. A spline of dates may give its degrees of freedom per year.
-
-    ``_state["carried"]`` is what outlives a refit on other rows: a date spline's flexibility.
-    """
-    name = _context["_term"]
-    x = pd.Series(x)
+    """R's natural cubic spline. A spline of dates may give its degrees of freedom per year."""
+    x = plain(x)
     dated = x.dtype.kind == "M"
-    values = _days(x) if dated else as_numbers(x, name)
+    values = _days(x) if dated else finite(x, _name)
+    if dated != _state.get("carried", {}).get("dated", dated):
+        raise SkepiError(f"{_name} needs dates in both fit and later calls, or numbers in both.")
     if "knots" in _state:
         if dated:
-            _refuse_unseen_dates(values, _state["seen"], name)
+            _refuse_unseen_dates(values, _state["seen"], _name)
         else:
-            _state["knots"].warn_if_far(values, name)
+            _state["knots"].warn_if_far(values, _name)
         return _state["knots"].basis(values)
 
     if per_year is not None and not (dated and df is None and knots is None and per_year > 0):
-        raise SkepiError(f"In {name}, per_year needs dates, a positive value, and no df or knots.")
+        raise SkepiError(f"In {_name}, per_year needs dates, a positive value, and no df or knots.")
     inner, ends = (k if k is None or not dated else _days(k) for k in (knots, boundary_knots))
-    refit = "carried" in _state
-    carried = _state.setdefault("carried", {})
+    years = 0.0
     if dated:
-        _state["seen"] = seen = np.unique(values)
-        gaps = np.diff(seen)
+        _state["seen"] = np.unique(values)
+        gaps = np.diff(_state["seen"])
         years = (gaps[gaps <= _LONG_GAP].sum() + 1) / 365.25
-        if per_year or df:
-            per_year = carried.setdefault("per_year", per_year or (df or 0) / years)
-            df = df if df and not refit else max(1, round(per_year * years))
-    if refit and ends is None and np.ptp(values) == 0:
-        return np.zeros((len(values), 1))
-    if refit and ends is None and inner is not None:
-        inner = [knot for knot in np.ravel(inner) if values.min() < knot < values.max()]
-    _state["knots"] = Knots.place(values, df, inner, ends, name)
-    return _state["knots"].basis(values)
+    if "carried" in _state:
+        placed = _place_again(values, df, inner, ends, years, _state["carried"], _name)
+    else:
+        _refuse_compact_dates(values, _name)
+        df = max(1, round(per_year * years)) if per_year else df
+        placed = Knots.place(values, df, inner, ends, _name)
+        per_year = per_year or (placed.df / years if dated else None)
+        _state["carried"] = {"dated": dated, "per_year": per_year, "boundary": placed.boundary}
+    _state["knots"] = placed
+    return placed.basis(values)
 
 
-def _days(dates: Any) -> Floats:
-    return _dates(dates).astype(np.int64).astype(float)
+def _place_again(
+    x: Floats, df: int | None, inner: Any, ends: Any, years: float, carried: State, name: str
+) -> Knots:
+    """Knots for held-out rows, which may cover other years or a sliver of the training range."""
+    low, high = float(x.min()), float(x.max())
+    if low == high:
+        return Knots(np.empty(0), (low, low + max(1.0, abs(low))))
+    first, last = carried["boundary"]
+    if carried["dated"] and (inner is None or low < first or high > last):
+        return Knots.place(x, max(1, round(carried["per_year"] * years)), name=name)
+    if inner is not None:
+        if ends is None:
+            inner = [knot for knot in np.ravel(inner) if low < knot < high]
+        return Knots.place(x, None, inner, ends, name)
+    if ends is not None and len(np.unique(x[(first <= x) & (x <= last)])) < 2:
+        df = 1
+    return Knots.place(x, df, None, ends, name)
+
+
+def _refuse_compact_dates(x: Floats, name: str) -> None:
+    """As numbers, 20011231 and 20020101 are 8,870 days apart."""
+    if 19000101 <= x.min() < x.max() <= 21001231:
+        months, days = x // 100 % 100, x % 100
+        if (np.isin(months, range(1, 13)) & np.isin(days, range(1, 32))).all():
+            raise SkepiError(
+                f"{name} is given yyyymmdd dates as numbers. Use per_year=, or convert the column "
+                "with pandas.to_datetime(..., format='%Y%m%d')."
+            )
 
 
 def _refuse_unseen_dates(days: Floats, seen: Floats, name: str) -> None:
@@ -142,20 +223,70 @@ def _refuse_unseen_dates(days: Floats, seen: Floats, name: str) -> None:
         )
 
 
-def _lag(*args: Any, **kwargs: Any) -> None:
-    raise SkepiError(
-        "lag() shifts by row, which is wrong across gaps, cities and folds. Add lagged columns "
-        "first, with skepi.preprocessing.Lags."
-    )
+def _mended(
+    transform: Callable[..., Any], x: Any, *args: Any, _state: State, _name: str, **options: Any
+) -> Any:
+    """One of formulaic's scalings or bases, which give NaN or noise on too few distinct values."""
+    x = finite(x, _name)
+    if "distinct" in _state:
+        _warn_if_far(x, _state, _name)
+    else:
+        _state["distinct"] = np.unique(x)
+    distinct, width = _state["distinct"], _state.get("carried", {}).get("width")
+    if width is not None and len(distinct) <= width:  # a refit: these span every function of x
+        return (x[:, None] == distinct[1:]).astype(float) if width > 1 else np.zeros(len(x))
+    if width is not None and "knots" in options and not {"lower_bound", "upper_bound"} & {*options}:
+        inside = [k for k in options["knots"] if distinct[0] < k < distinct[-1]]
+        options["knots"] = inside or [np.median(distinct)]  # cr() cannot do without one
+    result = transform(x, *args, _state=_state.setdefault("own", {}), **options)
+    if width is None:
+        width = len(result) if isinstance(result, dict) else np.size(result) // len(x)
+        if len(distinct) <= width:
+            raise SkepiError(
+                f"{_name} has {len(distinct)} distinct value(s) to work on, and needs "
+                f"{width + 1}. Use a simpler term, or leave it out."
+            )
+        _state["carried"] = {"width": width}
+    return result
+
+
+def _warn_if_far(x: Floats, state: State, name: str) -> None:
+    low, high = state["distinct"][[0, -1]]
+    far = np.maximum(low - x, x - high) > (high - low) / 2
+    if state["carried"]["width"] > 1 and far.any():
+        warn(
+            f"{name} is given {x[far][0]:g}, far outside the range it was fitted on ({low:g} to "
+            f"{high:g}). Check the units, or fit on data that cover these values.",
+            ExtrapolationWarning,
+        )
+
+
+def _remembered(summary: Callable[[], Any], n_rows: int, *, _state: State, _name: str) -> Any:
+    """The training rows' value of a summary such as ``x.mean()``, unless it is one per row."""
+    if "value" in _state:
+        return _state["value"]
+    value = summary()
+    if np.shape(value)[:1] != (n_rows,):
+        _state["value"] = value
+    return value
 
 
 DATE_TERMS = {f.__name__: f for f in (year, month, weekday, day_of_year, season, holiday)}
+STATEFUL = {
+    **{
+        name: partial(_mended, TRANSFORMS[name])
+        for name in ("poly", "cr", "cs", "cc", "scale", "center", "standardize")
+    },
+    "bs": partial(_mended, TRANSFORMS["bs"], extrapolation="extend"),
+    "ns": ns,
+    "_remembered": _remembered,
+}
 FUNCTIONS = {
     **TRANSFORMS,
     **DATE_TERMS,
-    "ns": ns,
+    **STATEFUL,
+    "C": _factor,
     "category": category,
-    "lag": _lag,
     "exp10": lambda x: np.power(10.0, x),  # formulaic's raises x to the tenth power
     "sqrt": np.sqrt,
     "pd": pd,

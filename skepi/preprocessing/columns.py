@@ -56,33 +56,49 @@ def as_labels(values: Any, name: str) -> pd.Categorical:
     already categorical: they are far more often one label typed twice than two labels.
     """
     if isinstance(values.dtype, pd.CategoricalDtype):
-        codes, levels = pd.factorize(pd.Categorical(values), sort=True)
-        return _tidy(codes, np.asarray(levels))
+        return _used(values if isinstance(values, pd.Categorical) else pd.Categorical(values))
     codes, levels = pd.factorize(values)
     levels = np.asarray(levels)
-    if levels.dtype.kind in "OUS":
+    if levels.dtype.kind in "OUS" and pd.api.types.infer_dtype(levels) != "string":
         levels = pd.Series(levels, dtype=object).infer_objects().to_numpy()
-    if levels.dtype.kind == "O":
-        levels = np.array([str(level) for level in levels], dtype=object)
-        _refuse_near_twins(levels, name)
-    levels, rank = np.unique(levels, return_inverse=True)
-    return _tidy(np.append(rank, -1)[codes], levels)
+        if levels.dtype.kind == "O":  # 1 and "1" become one label
+            merged, levels = pd.factorize(np.array(list(map(str, levels)), dtype=object))
+            codes = np.append(merged, -1)[codes]
+    if levels.dtype.kind in "OU":
+        texts = levels.tolist()
+        _refuse_near_twins(texts, name)
+        order = np.array(sorted(range(len(texts)), key=texts.__getitem__), dtype=np.intp)
+        levels = levels.astype(object, copy=False)
+    else:
+        order = np.argsort(levels)
+    rank = np.full(len(levels) + 1, -1)
+    rank[order] = np.arange(len(levels))
+    return _tidy(rank[codes], levels[order])
+
+
+def _used(labels: pd.Categorical) -> pd.Categorical:
+    """Only the categories that occur, in their own order."""
+    used = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)
+    kept = used[1:] > 0
+    rank = np.append(np.cumsum(kept) - 1, -1)
+    return _tidy(rank[labels.codes], np.asarray(labels.categories)[kept])
 
 
 def _tidy(codes: Any, levels: Any) -> pd.Categorical:
     if levels.dtype.kind == "f" and (np.abs(levels) < 2**53).all() and not (levels % 1).any():
         levels = levels.astype(np.int64)
     labels = pd.Categorical.from_codes(codes, pd.Index(levels, dtype=levels.dtype), validate=False)
-    if levels.dtype.kind != "O":
+    if levels.dtype.kind != "O" or all(map(str.strip, map(str, levels.tolist()))):
         return labels
-    written = np.array([bool(str(level).strip()) for level in levels], dtype=bool)
-    return labels if written.all() else labels.set_categories(labels.categories[written])
+    return labels.set_categories(labels.categories[[bool(str(v).strip()) for v in levels]])
 
 
-def _refuse_near_twins(levels: Any, name: str) -> None:
+def _refuse_near_twins(levels: list[str], name: str) -> None:
+    keys = list(map(str.casefold, map(str.strip, levels)))
+    if len(set(keys)) == len(keys):
+        return
     seen: dict[str, str] = {}
-    for level in levels:
-        key = level.strip().casefold()
+    for key, level in zip(keys, levels, strict=True):
         if key and seen.setdefault(key, level) != level:
             raise SkepiError(
                 f"{name!r} holds both {seen[key]!r} and {level!r}, which differ only in case or "
@@ -96,10 +112,12 @@ def as_covariate(values: Any, name: str) -> Floats | pd.Categorical:
         return as_labels(values, name)
     if values.dtype.kind not in "OUST":
         return as_numbers(values, name)
-    levels = pd.Series(pd.unique(np.asarray(values, dtype=object)), dtype=object).dropna()
-    levels = levels[levels.astype(str).str.strip() != ""]
+    counts = pd.Series(np.asarray(values, dtype=object), dtype=object).value_counts()
+    counts = counts[counts.index.astype(str).str.strip() != ""]
+    levels = pd.Series(counts.index, dtype=object)
     numbers = pd.to_numeric(levels, errors="coerce")
-    if numbers.notna().sum() < len(levels) / 2:
+    spelled = numbers.notna().to_numpy()
+    if spelled.sum() < len(levels) / 2 and counts[spelled].sum() < counts.sum() / 2:
         return as_labels(values, name)
     is_text = pd.api.types.infer_dtype(levels) == "string"
     if is_text and numbers.notna().all() and not (numbers % 1).any():
