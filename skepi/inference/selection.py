@@ -87,7 +87,8 @@ def null_maxima(covariance: Floats, contrasts: Floats, sizes: Ints, seed: int) -
     Each row of ``contrasts`` turns the scores into one group's. Sizes run from 0 up.
     """
     values, vectors = np.linalg.eigh(covariance)
-    root = vectors * np.sqrt(np.maximum(values, 0)) @ vectors.T  # symmetric, so free of signs
+    values[values < 1e-12 * abs(values[-1])] = 0  # rounding error, which a root would magnify
+    root = vectors * np.sqrt(values) @ vectors.T  # symmetric, so free of signs
     loadings = contrasts @ root
     spreads = np.linalg.norm(loadings, axis=1, keepdims=True)
     varies = spreads > 1e-6 * spreads.max()
