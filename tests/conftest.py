@@ -1,10 +1,14 @@
 """Real data and R's reference figures, read in place from ``../shared``."""
 
 import json
+import os
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+# SciPy reads this on import. Without it, scikit-learn skips one of its estimator checks.
+os.environ["SCIPY_ARRAY_API"] = "1"
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 

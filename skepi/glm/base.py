@@ -56,6 +56,8 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     ) -> Self:
         """Fit the model on the rows that have every value it needs.
 
+        A fit that fails or is interrupted leaves the model as it was.
+
         Parameters
         ----------
         X : DataFrame or array of shape (n_days, n_columns)
@@ -69,9 +71,17 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             On the log scale.
         """
         params = {"confounders": confounders, "strata": strata, "offset": offset}
-        tables = tables_of(Table(X), y=_given(y), **params)
+        tables = tables_of(Table(X), y=required(y), **params)
         protocol = Protocol.of(tables, self.exposures, self.adjust, self.date)
-        return self._fit(tables["X"], protocol, protocol.read(tables).usable())
+        records = protocol.read(tables).usable()
+        # The model keeps these arrays, so they must not be views of data that the user may edit.
+        records = records.take(np.arange(len(records.rows)))
+        before = dict(vars(self))
+        try:
+            return self._fit(tables["X"], protocol, records)
+        except BaseException:
+            self.__dict__ = before
+            raise
 
     def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
         dispersion = self._fixed_dispersion()
@@ -134,7 +144,9 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """
         if sample_weight is not None:
             raise SkepiError("Counts take no sample_weight. For unequal populations use an offset.")
-        tables = self._tables(X, y=_given(y), confounders=confounders, strata=strata, offset=offset)
+        tables = self._tables(
+            X, y=required(y), confounders=confounders, strata=strata, offset=offset
+        )
         protocol = self._protocol.undated()
         study = protocol.study(protocol.read(tables).usable())
         effect = self._columns(study.exposures) @ self._model.coef
@@ -181,7 +193,7 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _refit(self, X: Any, y: Any, **params: Any) -> AdjustedFit:
         """Fit what was learned, with a fresh adjustment, on other data."""
-        tables = self._tables(X, y=_given(y), **params)
+        tables = self._tables(X, y=required(y), **params)
         study = self._protocol.study(self._protocol.read(tables).usable())
         columns = self._columns(study.exposures)
         model = AdjustedFit.of(study, counts_of(study), columns, self._model.fixed_dispersion)
@@ -195,7 +207,7 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         return tags
 
 
-def _given(y: Any) -> Any:
+def required(y: Any) -> Any:
     if y is None:
         raise SkepiError("A count model requires y to be passed, but the target y is None.")
     return y

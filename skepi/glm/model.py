@@ -30,7 +30,7 @@ def counts_of(study: Study) -> Counts:
     if counts.df < 1:
         raise SkepiError(
             "Every stratum with events has just 1 sample, so no days can be compared. Use more "
-            "rows or wider strata."
+            "rows or wider strata; in a search, use folds by year, which keep strata whole."
         )
     if np.ptp(y) == 0:
         raise SkepiError(f"y is {y[0]:g} on every usable row, so there is nothing to explain.")
