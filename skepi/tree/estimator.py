@@ -15,10 +15,12 @@ from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
 from skepi.exceptions import SkepiError, check_memory, stops_searches, warn
 from skepi.glm.base import CountModel
+from skepi.inference.plot import ForestDisplay
 from skepi.poisson import Counts
 from skepi.preprocessing.table import Table
 from skepi.tree.grow import DEEPEST, Limits, grow
 from skepi.tree.levels import Grid, spell
+from skepi.tree.plot import DayTypeTreeDisplay
 from skepi.tree.report import TreeReport
 
 ENOUGH_REFERENT_DAYS = 100
@@ -173,6 +175,18 @@ class DayTypeTree(CountModel):
         """The tree as indented text, with each leaf's days, rate ratio and interval."""
         check_is_fitted(self)
         return self._report.text(confidence_level)
+
+    def plot(self, confidence_level: float = 0.95, *, ax: Any = None) -> DayTypeTreeDisplay:
+        """Draw the tree, with each leaf's levels, days and rate ratio. Needs the ``plot`` extra."""
+        return DayTypeTreeDisplay.from_estimator(self, confidence_level=confidence_level, ax=ax)
+
+    def plot_forest(
+        self, confidence_level: float = 0.95, *, naive: bool = False, ax: Any = None
+    ) -> ForestDisplay:
+        """Draw the leaves' rate ratios; with ``naive``, the conventional intervals too."""
+        return ForestDisplay.from_estimator(
+            self, confidence_level=confidence_level, naive=naive, ax=ax
+        )
 
     def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
         seed = draw_seed(self.random_state)

@@ -1,0 +1,88 @@
+"""A short tour of skepi on simulated data. It prints tables and saves figures."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import pandas as pd
+
+from skepi import Adjustment, DayTypeTree
+from skepi.glm import AdjustedPoissonRegressor
+from skepi.inference.plot import ForestDisplay, pyplot
+from skepi.simulate import make_day_types
+
+Figures: TypeAlias = dict[str, Callable[[], Any]]
+"""By file name, the calls that draw a stop's Displays."""
+
+_RATIO = ["rate_ratio", "lower", "upper"]
+
+
+def poisson_regression() -> Figures:
+    """Poisson regression: a slope for each pollutant"""
+    city = make_day_types(random_state=0)
+    days, adjust = city.frame, Adjustment.case_crossover(temperature="temperature")
+    model = AdjustedPoissonRegressor(city.exposures, adjust=adjust).fit(days, days.deaths)
+    show(
+        "Eight years of daily deaths in a simulated city, adjusted for temperature and season.\n"
+        "Rate ratios for 10 units more of each pollutant, with 95% intervals:",
+        model.summary(per=10)[_RATIO],
+    )
+    return {"poisson_forest": lambda: ForestDisplay.from_estimator(model, per=10)}
+
+
+def day_type_tree() -> Figures:
+    """Day-type tree: the mixtures that go with more deaths"""
+    city = make_day_types(random_state=0)
+    days, adjust = city.frame, Adjustment.case_crossover(temperature="temperature")
+    tree = DayTypeTree(city.exposures, adjust=adjust, alpha=0.01).fit(days, days.deaths)
+    print(tree.export_text(), end="\n\n")
+    truth = pd.Series(city.rate_ratio).groupby(tree.apply(days)).mean()
+    show(
+        "The leaves, beside the ratios that the simulation planted:",
+        tree.summary().assign(planted=truth)[["planted", *_RATIO, "conditions"]],
+    )
+    print(f"The p-value for the whole search is {tree.search_p_value():.2g}.\n")
+    return {"day_type_tree": tree.plot, "day_type_forest": lambda: tree.plot_forest(naive=True)}
+
+
+STOPS = (poisson_regression, day_type_tree)
+
+
+def show(caption: str, table: pd.DataFrame) -> None:
+    print(caption, table.to_string(float_format="{:.3f}".format), sep="\n", end="\n\n")
+
+
+def save(figures: Figures, folder: Path) -> None:
+    try:
+        plt = pyplot()
+    except ImportError as error:
+        print(error)
+        return
+    plt.switch_backend("agg")
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, draw in figures.items():
+        figure, file = draw().figure_, folder / f"{name}.png"
+        figure.savefig(file, dpi=150)
+        plt.close(figure)
+        print(f"Saved {file}")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m skepi", description=__doc__)
+    parser.add_argument(
+        "folder", nargs="?", default="skepi-tour", help="for the figures (default: %(default)s)"
+    )
+    folder = Path(parser.parse_args(arguments).folder)
+    figures: Figures = {}
+    for stop in STOPS:
+        print(f"== {stop.__doc__} ==\n")
+        figures |= stop()
+    try:
+        save(figures, folder)
+    except OSError as error:
+        parser.error(f"cannot save the figures in {folder}: {error}. Name another folder.")
+
+
+if __name__ == "__main__":
+    main()
