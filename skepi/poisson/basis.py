@@ -9,6 +9,7 @@ from skepi._arrays import Bools, Floats
 
 _REDUNDANT = 1e-7  # of a column's variation within strata; R's lm has the same tolerance
 _ROUNDING = 1e-12  # of its size before centring
+_APART = 1e-6  # least eigenvalue of the columns' correlations that leaves ten good digits
 _BLOCK = 512
 
 
@@ -37,7 +38,15 @@ class Basis:
 
 
 def _triangular_factor(matrix: Floats) -> Floats:
-    """The R of a QR decomposition. Blocks of rows stay in the cache, and need no large copies."""
+    """The R of a QR decomposition.
+
+    Cholesky's factor of the cross-products is far cheaper, and as good for columns that are well
+    apart. For the rest, blocks of rows stay in the cache and need no large copies.
+    """
+    products = matrix.T @ matrix
+    norms = np.sqrt(np.diagonal(products))
+    if norms.all() and (np.linalg.eigvalsh(products / norms / norms[:, None]) > _APART).all():
+        return np.linalg.cholesky(products).T
     size = max(_BLOCK, 16 * matrix.shape[1])
     if len(matrix) > size:
         blocks = np.split(matrix, range(size, len(matrix), size))

@@ -39,7 +39,6 @@ class Counts:
     offset: Floats
     totals: Floats
     inverse_totals: Floats
-    by_stratum: sparse.csc_array
 
     @classmethod
     def of(cls, y: Floats, strata: Ints | None = None, offset: Floats | None = None) -> "Counts":
@@ -48,7 +47,7 @@ class Counts:
         y, totals = np.asarray(y, dtype=float), np.bincount(strata, y).astype(float)
         inverse = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
         offset = np.zeros(len(y)) if offset is None else _below_highest(offset, strata, len(totals))
-        return cls(y, strata, offset, totals, inverse, summing_matrix(strata, len(totals)))
+        return cls(y, strata, offset, totals, inverse)
 
     def take(self, rows: Ints) -> "Counts":
         return Counts.of(self.y[rows], self.strata[rows], self.offset[rows])

@@ -8,7 +8,7 @@ import numpy as np
 
 from skepi._arrays import Bools, Floats
 from skepi.poisson.basis import Basis, orthonormal_basis
-from skepi.poisson.counts import Counts
+from skepi.poisson.counts import TINY, Counts
 from skepi.poisson.newton import VANISHED, Curvature, Information, maximise
 
 _Curvature = TypeVar("_Curvature", bound=Curvature)
@@ -95,11 +95,14 @@ class PoissonFit(Solution[Information]):
 
 def whiten(counts: Counts, design: Floats, means: Floats) -> tuple[Basis, Floats]:
     """The basis of a design, and its columns, whose information at ``means`` is the identity."""
+    root = np.sqrt(means)[:, None]
     centred = counts.centre(design, means)
+    centred *= root
     sizes = np.sqrt(np.einsum("t,tj,tj->j", means, design, design))
-    basis = orthonormal_basis(centred * np.sqrt(means)[:, None], sizes)
-    centred[means == 0] = 0
-    return basis, centred @ basis.transform
+    basis = orthonormal_basis(centred, sizes)
+    columns = centred @ basis.transform
+    columns /= root + TINY
+    return basis, columns
 
 
 def fit_poisson(counts: Counts, design: Floats) -> PoissonFit:

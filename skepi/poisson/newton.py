@@ -6,12 +6,14 @@ from typing import Protocol, Self, TypeVar
 import numpy as np
 
 from skepi._arrays import Floats
-from skepi.poisson.counts import Counts
+from skepi.poisson.counts import Counts, summing_matrix
 
 MAX_STEPS = 100
 VANISHED = 1e-7  # a mean or an information this far below its start is on its way to zero
-_TOLERANCE = 1e-9  # on the relative change in any mean
+_TOLERANCE = 1e-10  # on the relative change in any mean
 _NEGLIGIBLE = 1e-11  # of its null mean, for the change in a mean that may be heading for zero
+_STILL_FAST = 1e-3  # while each step gains this much less than the last, the information is kept
+_BLOCK = 1024
 _RIDGE = 1e-14  # keeps the information invertible while an estimate runs to infinity
 
 
@@ -39,9 +41,8 @@ class Information:
 
     @classmethod
     def of(cls, counts: Counts, columns: Floats, means: Floats) -> Self:
-        weighted = columns * means[:, None]
-        sums = counts.by_stratum @ weighted
-        matrix = columns.T @ weighted - sums.T @ (sums * counts.inverse_totals[:, None])
+        sums = summing_matrix(counts.strata, len(counts.totals), means) @ columns
+        matrix = _products(columns, means) - _products(sums, counts.inverse_totals)
         matrix.flat[:: len(matrix) + 1] += _RIDGE
         return cls(counts, columns, matrix, sums)
 
@@ -62,6 +63,15 @@ class Information:
         return int(np.count_nonzero(np.linalg.eigvalsh(self.matrix) < VANISHED))
 
 
+def _products(columns: Floats, weights: Floats) -> Floats:
+    """``columns' diag(weights) columns``, in blocks of rows that stay in the cache."""
+    total = np.zeros((columns.shape[1],) * 2)
+    for start in range(0, len(columns), _BLOCK):
+        block = columns[start : start + _BLOCK]
+        total += block.T @ (block * weights[start : start + _BLOCK, None])
+    return total
+
+
 def maximise(
     counts: Counts, information: _Curvature, coef: Floats
 ) -> tuple[Floats, Floats, _Curvature, bool]:
@@ -71,14 +81,19 @@ def maximise(
     """
     total = counts.totals.sum()
     negligible = _NEGLIGIBLE * counts.null_means * (counts.y == 0)
+    current, last_gain = True, np.inf
     with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is halved
         means, likelihood = counts.means(information.predictor(coef))
         for _ in range(MAX_STEPS):
-            step = information.solve(information.score(counts.y - means))
+            score = information.score(counts.y - means)
+            step = information.solve(score)
+            if not current and score @ step > _STILL_FAST * last_gain:
+                information, current = information.at(means), True
+                step = information.solve(score)
             trial_means, trial = counts.means(information.predictor(coef + step))
             # Stopping short of this step keeps the information exact for the means returned.
             if (np.abs(trial_means - means) <= _TOLERANCE * means + negligible).all():
-                return coef, means, information, True
+                return coef, means, information if current else information.at(means), True
             for _ in range(MAX_STEPS):
                 if trial >= likelihood - 1e-12 * (total + abs(likelihood)):
                     break
@@ -87,5 +102,5 @@ def maximise(
             else:
                 break
             coef, means, likelihood = coef + step, trial_means, trial
-            information = information.at(means)
-    return coef, means, information, False
+            current, last_gain = False, score @ step
+    return coef, means, information.at(means), False

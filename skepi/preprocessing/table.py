@@ -37,6 +37,8 @@ class Table:
         self.index = None
         if isinstance(data, pd.DataFrame):
             self.data, self.index = data, data.index
+        elif type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind in "fiu":
+            self.data = data
         elif nw.dependencies.is_into_dataframe(data):
             self.data = nw.from_native(data, eager_only=True)
         else:
@@ -49,6 +51,13 @@ class Table:
     @classmethod
     def of_columns(cls, data: Any, role: str) -> "Table":
         """Read data that may be a single column, which is then named after its role."""
+        index = data.index if isinstance(data, pd.Series) else None
+        if isinstance(data, pd.Series) and isinstance(data.dtype, np.dtype):
+            data = data.to_numpy()
+        if type(data) is np.ndarray and data.ndim == 1 and data.size and data.dtype.kind in "fiu":
+            table = cls(data[:, None], role)  # far quicker than making a frame
+            table.names, table.named, table.index = [role], True, index
+            return table
         if nw.dependencies.is_into_dataframe(data) or sparse.issparse(data):
             return cls(data, role)
         if nw.dependencies.is_into_series(data) and not isinstance(data, pd.Series):
@@ -63,7 +72,7 @@ class Table:
             if data.ndim > 1:
                 return cls(data, role)
         table = cls(pd.DataFrame({role: data}, copy=False), role)
-        table.index = data.index if isinstance(data, pd.Series) else None
+        table.index = index
         return table
 
     def column(self, name: str) -> Any:
