@@ -46,6 +46,7 @@ class Calendar:
 class _Process:
     """AR(1) noise in the log rate, shared by the rows of one time."""
 
+    persistence: float
     by_time: sparse.csc_array
     precision: Floats  # tridiagonal, in LAPACK's banded form
 
@@ -57,7 +58,7 @@ class _Process:
         precision[1] = 1
         precision[1, 1:] += links**2 / (1 - links**2)
         precision[1, :-1] += links**2 / (1 - links**2)
-        return cls(by_time, precision)
+        return cls(persistence, by_time, precision)
 
     def smooth(self, sums: Floats) -> Floats:
         return solve_banded((1, 1), self.precision, sums, check_finite=False)
