@@ -1,0 +1,215 @@
+"""The tree's picture and the forest plot, read back from what was drawn."""
+
+import subprocess
+import sys
+from itertools import combinations, product
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.exceptions import NotFittedError
+
+from skepi import Adjustment, DayTypeTree, SkepiError
+from skepi.glm import AdjustedPoissonRegressor
+from skepi.inference.plot import ForestDisplay
+from skepi.simulate import make_day_types
+from skepi.tree import DayTypeTreeDisplay
+
+ADJUST = Adjustment.case_crossover(temperature="temperature")
+
+
+@pytest.fixture(autouse=True)
+def no_windows():
+    plt.switch_backend("agg")
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def days():
+    effects = [({"o3": 4}, 1.15), ({"o3": [1, 2, 3], "no2": 4}, 0.9)]
+    return make_day_types(n_pollutants=12, effects=effects, random_state=0).frame
+
+
+def grown(days, exposures, **params):
+    return DayTypeTree(exposures, adjust=ADJUST, **params).fit(days, days.deaths)
+
+
+@pytest.fixture(scope="module")
+def tree(days):
+    return grown(days, ["o3", "no2"], max_leaves=3)
+
+
+def words(artists):
+    return [artist.get_text() for artist in artists]
+
+
+def filled(pie):
+    return {name: [i for i, w in enumerate(pie[name], 1) if w.get_fill()] for name in pie}
+
+
+def ratios(rows, index=None):
+    return pd.DataFrame(rows, index, ["rate_ratio", "lower", "upper"]).assign(relative_to="mild")
+
+
+def assert_legible(display, frame):
+    display.figure_.draw_without_rendering()
+    boxes = [(text.get_text(), text.get_window_extent()) for text in display.ax_.texts]
+    corners = [(text, corner) for text, box in boxes for corner in box.corners()]
+    assert [text for text, corner in corners if not frame.bbox.contains(*corner)] == []
+    assert [(a, b) for (a, x), (b, y) in combinations(boxes, 2) if x.overlaps(y)] == []
+
+
+def test_the_more_harmful_branch_is_bold(tree):
+    width = {node: line.get_linewidth() for node, line in tree.plot().branches_.items()}
+    assert width[3] > width[2]  # high ozone is harmful
+    assert width[4] > width[5]  # high NO2 is protective
+
+
+def test_pies_fill_the_levels_that_a_leaf_holds(tree):
+    assert {leaf: filled(pie) for leaf, pie in tree.plot().wedges_.items()} == {
+        0: {"o3": [1], "no2": [1]},
+        3: {"o3": [4], "no2": [1, 2, 3, 4]},
+        4: {"o3": [1, 2, 3], "no2": [1, 2, 3]},
+        5: {"o3": [1, 2, 3], "no2": [4]},
+    }
+
+
+def test_a_level_that_only_the_referent_has_is_not_filled(days):
+    assert filled(grown(days, "o3", max_leaves=1).plot().wedges_[1]) == {"o3": [2, 3, 4]}
+
+
+def test_the_tree_states_cuts_referent_and_ratios_beside_their_leaves(tree):
+    display, table, cuts = tree.plot(0.9), tree.summary(0.9), tree.cuts_
+    heights = {text.get_text(): text.get_position()[1] for text in display.ax_.texts}
+    assert f"o3 ≤ {cuts['o3'][0]:g} and no2 ≤ {cuts['no2'][0]:g}" in heights
+    assert f"referent, {table.referent_days.iloc[0]} days" in heights
+    assert any("90% intervals" in text for text in heights)
+    labels = f"o3 > {cuts['o3'][2]:g}", f"no2 ≤ {cuts['no2'][2]:g}", f"no2 > {cuts['no2'][2]:g}"
+    for row, label in zip(table.itertuples(), labels, strict=True):
+        pie = display.wedges_[row.Index]["o3"][-1]
+        ratio = f"{row.rate_ratio:.3f} ({row.lower:.3f} to {row.upper:.3f})"
+        for text in (label, f"leaf {row.Index}, {row.days:,} days", ratio):
+            assert abs(heights[text] - pie.center[1]) < pie.r
+
+
+@pytest.mark.parametrize(("n_exposures", "n_leaves"), [(1, 1), (12, 22)])
+def test_no_text_overlaps_or_leaves_the_figure(days, n_exposures, n_leaves):
+    exposures = list(days.columns[4 : 4 + n_exposures])
+    tree = grown(days, exposures, quantiles=(0.7, 0.8, 0.9), alpha=1, max_leaves=n_leaves)
+    display = tree.plot()
+    assert len(display.wedges_) == n_leaves + 1
+    assert_legible(display, display.figure_)
+
+
+def test_the_tree_follows_axes_that_shrink_after_it_is_drawn(tree):
+    figure, (left, right) = plt.subplots(1, 2, figsize=(16, 5))
+    display, forest = tree.plot(ax=left), tree.plot_forest(ax=right)
+    assert (display.ax_, forest.ax_, forest.figure_) == (left, right, figure)
+    assert plt.get_fignums() == [figure.number]
+    figure.set_size_inches(10, 4)
+    assert_legible(display, figure)
+
+
+def test_a_dollar_sign_is_not_mathematics(days):
+    name = r"$\nosuch{$"  # as mathematics, it would fail to draw
+    tree = grown(days.rename(columns={"o3": name}), [name], max_leaves=2)
+    forest = ForestDisplay({name: ratios([[1.1, 1, 1.2]], [name])}, reference=name)
+    for display in (tree.plot(), tree.plot_forest(), forest.plot()):
+        display.figure_.draw_without_rendering()
+        shown = words([*display.ax_.texts, *display.ax_.get_yticklabels()])
+        assert any("nosuch" in text for text in shown)
+
+
+def test_a_leaf_without_a_ratio_is_marked(tree):
+    table = tree.summary().assign(rate_ratio=[np.nan, np.inf, 0], lower=np.nan, upper=np.nan)
+    shown = words(DayTypeTreeDisplay(tree.cuts_, tree.splits_, table).plot().ax_.texts)
+    assert {"not estimable", "infinity (no interval)", "0 (no interval)"} <= set(shown)
+
+
+def test_the_forest_draws_the_summary(tree):
+    display, table = tree.plot_forest(0.8, naive=True), tree.summary(0.8)
+    for name, prefix in {"corrected": "", "conventional": "naive_"}.items():
+        limits = np.array(display.intervals_[name].get_segments())[:, :, 0]
+        assert_allclose(limits, table[[f"{prefix}lower", f"{prefix}upper"]])
+        assert_allclose(display.points_[name].get_xdata(), table.rate_ratio)
+    assert display.ax_.get_xscale() == "log"
+    assert f"o3 ≤ {tree.cuts_['o3'][0]:g}" in display.ax_.get_xlabel()
+    assert words(display.ax_.get_yticklabels())[0] == f"leaf 3: {table.conditions[3]}"
+    assert_legible(display, display.figure_)
+
+
+def test_tables_side_by_side_are_matched_by_row():
+    tables = {
+        "tree": ratios([[1.1, 1, 1.2], [1.3, 1.2, 1.4]], ["a", "b"]),
+        "_linear": ratios([[1.5, 1.4, 1.6], [1.7, 1.6, 1.8]], ["c", "a"]),
+    }
+    display = ForestDisplay(tables, labels={"c": "third"}).plot()
+    first, second = (points.get_ydata() for points in display.points_.values())
+    assert words(display.ax_.get_yticklabels()) == ["a", "b", "third"]
+    assert (list(first.round()), list(second.round())) == ([0, 1], [2, 0])
+    assert first[0] < second[1]
+    assert words(display.ax_.get_legend().texts) == list(tables)
+    assert len({points.get_marker() for points in display.points_.values()}) == 2
+
+
+def test_references_that_differ_are_stated_by_row(days):
+    model = AdjustedPoissonRegressor(["o3", "no2"], adjust=ADJUST).fit(days, days.deaths)
+    ax = ForestDisplay.from_estimator(model, per={"o3": 10, "no2": 5}).ax_
+    assert words(ax.get_yticklabels()) == ["o3 (against 10 less)", "no2 (against 5 less)"]
+    table = ratios([[1.1, 1, 1.2]])
+    ax = ForestDisplay({"a": table, "b": table.assign(relative_to="cool")}).plot().ax_
+    assert ax.get_xlabel().endswith("mild (a); cool (b)")
+
+
+def test_the_forest_marks_what_it_cannot_place():
+    nan, inf = np.nan, np.inf
+    table = ratios([[1.2, 1.1, 1.3], [nan] * 3, [inf, nan, nan], [0, nan, nan], [1.1, 0.9, 1e9]])
+    ax = ForestDisplay(table).plot().ax_
+    assert len(ax.get_yticklabels()) == 5
+    assert {"not estimable", "infinity (no interval)", "0 (no interval)"} <= set(words(ax.texts))
+    arrows = {line.get_marker(): list(line.get_ydata()) for line in ax.lines}
+    assert (arrows["<"], arrows[">"]) == ([3], [2, 4])
+    assert ax.get_xlim()[1] < 2
+
+
+def test_the_forest_draws_any_mix_of_odd_values():
+    odd = [np.nan, 0, 1, 1e300, np.inf]
+    for table in (ratios([[np.nan] * 3]), ratios([[1, 1, 1]]), ratios(product(odd, [0], odd))):
+        display = ForestDisplay(table).plot()
+        display.figure_.draw_without_rendering()
+        low, high = display.ax_.get_xlim()
+        assert 0 < low < 1 < high < np.inf
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        (ratios([[1, 1, 1]]).drop(columns="upper"), "lacks the columns 'upper'"),
+        (ratios([[1, 1, 1]]).drop(columns="relative_to"), "reference="),
+        ({"Busan": ratios([[1, 1, 1]] * 2, ["a", "a"])}, "'Busan' repeats the rows 'a'"),
+        (ratios([[0.1, -0.1, 0.3]]), "logarithms"),
+        (ratios([["high", 1, 1]]), "numbers"),
+        ([1.1, 1, 1.2], "DataFrame"),
+    ],
+)
+def test_bad_tables_are_refused_before_a_figure_opens(tables, message):
+    with pytest.raises(SkepiError, match=message):
+        ForestDisplay(tables).plot()
+    assert plt.get_fignums() == []
+
+
+@pytest.mark.parametrize("method", ["plot", "plot_forest"])
+def test_plots_need_a_fit_and_matplotlib(tree, method, monkeypatch):
+    with pytest.raises(NotFittedError):
+        getattr(DayTypeTree(), method)()
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match="plot extra"):
+        getattr(tree, method)()
+
+
+def test_importing_skepi_does_not_load_matplotlib():
+    code = "import sys, skepi.__main__; sys.exit('matplotlib' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
