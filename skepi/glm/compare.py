@@ -1,6 +1,7 @@
 """One table across several adjustments, or across several outcomes."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from skepi.adjustment import Adjustment
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, tables_of
 from skepi.exceptions import SkepiError
+from skepi.glm.base import required
 from skepi.glm.diagnostics import autocorrelations
 from skepi.glm.regressor import AdjustedPoissonRegressor
 from skepi.preprocessing.table import Table
@@ -48,10 +50,8 @@ def compare_adjustments(
         A row per adjustment and exposure: ``parameters``, ``qaic``, ``qbic``, ``dispersion``, the
         lag-1 residual ``autocorrelation``, and the columns of ``summary``.
     """
-    named = dict(adjustments if isinstance(adjustments, Mapping) else enumerate(adjustments))
-    if not named or not all(isinstance(adjust, Adjustment) for adjust in named.values()):
-        raise SkepiError("adjustments must hold one or more Adjustment. Adjustment() is none.")
-    tables = tables_of(Table(X), y=y)
+    named = _named(adjustments)
+    tables = tables_of(Table(X), y=required(y))
     protocols = [Protocol.of(tables, exposures, adjust, date) for adjust in named.values()]
     variables = [v for protocol in protocols for v in protocol.variables(tables)]
     common = Records.read(variables, tables).usable()
@@ -76,6 +76,17 @@ def compare_adjustments(
         }
         rows[name] = pd.DataFrame(criteria, index=summary.index).join(summary)
     return pd.concat(rows, names=["adjustment"])
+
+
+def _named(adjustments: Any) -> dict[Any, Adjustment]:
+    if isinstance(adjustments, Iterable):
+        named = dict(adjustments if isinstance(adjustments, Mapping) else enumerate(adjustments))
+        if named and all(isinstance(adjust, Adjustment) for adjust in named.values()):
+            return named
+    raise SkepiError(
+        "adjustments must be a dict or a list of one or more Adjustment. For the crude model, "
+        "use Adjustment()."
+    )
 
 
 def compare_outcomes(
@@ -114,9 +125,14 @@ def compare_outcomes(
     if not names:
         raise SkepiError("outcomes must name at least one column of counts.")
     options = {} if per is None else {"per": per}
+    if options and "per" not in inspect.signature(estimator.summary).parameters:
+        raise SkepiError(f"The summary of {type(estimator).__name__} has no per=. Leave it out.")
     summaries = {}
     for name in names:
-        model = clone(estimator).fit(X, table.numbers(name), **fit_params)
+        try:
+            model = clone(estimator).fit(X, table.numbers(name), **fit_params)
+        except SkepiError as error:
+            raise SkepiError(f"With the outcome {name!r} as y: {error}") from None
         summary = model.summary(confidence_level, **options)
         wider = model.summary(1 - alpha / len(names), **options)
         p_values = (summary["p_value"] * len(names)).clip(upper=1)

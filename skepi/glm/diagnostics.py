@@ -73,7 +73,9 @@ def attributable(
         columns = excess[exposed] * chosen
         spared = y[exposed] * np.exp(-columns @ model.coef)
         events[row] = y[exposed].sum()
-        if events[row] > 0:
+        if not np.isfinite(model.log_ratios(columns)).all():
+            log_ratio[row] = np.nan  # days without events would otherwise hide a runaway estimate
+        elif events[row] > 0:
             log_ratio[row] = np.log(events[row] / spared.sum())
         gradients.append(spared @ columns / spared.sum() if events[row] > 0 else chosen)
 

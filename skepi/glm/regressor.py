@@ -85,6 +85,8 @@ class AdjustedPoissonRegressor(CountModel):
         check_is_fitted(self)
         if isinstance(per, str) and per.lower() == "iqr":
             steps = np.subtract(*np.quantile(self._model.columns, [0.75, 0.25], axis=0))
+        elif isinstance(per, str):
+            raise SkepiError(f"per must be a number, a dict by exposure or 'iqr', not {per!r}.")
         else:
             steps = self._by_exposure(per, "per", 1)
         if not steps.all():
@@ -100,7 +102,8 @@ class AdjustedPoissonRegressor(CountModel):
         """The rate ratio of the exposures ``a`` relative to ``b``.
 
         Each is a dict or a Series for one day, or a table of several; one day is compared with
-        all on the other side. An exposure that neither names is held fixed.
+        all on the other side. An exposure that neither names is held fixed. Values without names
+        are in the order of ``exposures_``.
         """
         check_is_fitted(self)
         (named_a, days_a), (named_b, days_b) = self._scenarios(a, "a"), self._scenarios(b, "b")
@@ -134,7 +137,8 @@ class AdjustedPoissonRegressor(CountModel):
 
     def _by_exposure(self, given: Any, name: str, default: float) -> Floats:
         if not isinstance(given, Mapping | pd.Series):
-            return np.full(len(self.exposures_), check_number(name, given))
+            number = check_number(f"{name}, unless it is a dict by exposure,", given)
+            return np.full(len(self.exposures_), number)
         self._protocol.check_exposures(given.keys(), name)
         return np.array([check_number(name, given.get(key, default)) for key in self.exposures_])
 
@@ -142,9 +146,11 @@ class AdjustedPoissonRegressor(CountModel):
         """The exposures that are named, and all exposures, with the others at zero."""
         if isinstance(days, Mapping | pd.Series):
             self._protocol.check_exposures(days.keys(), role)
-            several = any(np.ndim(days[key]) for key in days.keys())  # noqa: SIM118
-            days = pd.DataFrame(dict(days), index=None if several else [0])
-        table = Table([days] if np.ndim(days) == 1 else days, role)
+            lengths = {len(values) for _, values in days.items() if np.ndim(values)}
+            if len(lengths) > 1:
+                raise SkepiError(f"The lists in {role} must all have the same length.")
+            days = pd.DataFrame(dict(days), index=None if lengths else [0])
+        table = Table(np.reshape(days, (1, -1)) if np.ndim(days) < 2 else days, role)
         if not table.named and len(table.names) == len(self.exposures_):
             table.names = self.exposures_
         named = set(self.exposures_) & set(table.names)
