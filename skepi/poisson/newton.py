@@ -102,5 +102,5 @@ def maximise(
             else:
                 break
             coef, means, likelihood = coef + step, trial_means, trial
-            current, last_gain = False, score @ step
+            current, last_gain = False, float(score @ step)
     return coef, means, information.at(means), False
