@@ -66,25 +66,30 @@ def attributable(
     A day's share is ``1 - 1 / rate ratio``. The interval comes from the delta method on the log of
     observed over counterfactual events, which for a 0/1 column is its coefficient exactly.
     """
-    y, width = model.study.y, excess.shape[1]
-    events, log_ratio, gradients = np.zeros(width + 1), np.zeros(width + 1), []
-    for row, chosen in enumerate([*np.eye(width), np.ones(width)]):
-        exposed = (excess != 0) @ chosen > 0
-        columns = excess[exposed] * chosen
-        spared = y[exposed] * np.exp(-columns @ model.coef)
-        events[row] = y[exposed].sum()
-        if not np.isfinite(model.log_ratios(columns)).all():
-            log_ratio[row] = np.nan  # days without events would otherwise hide a runaway estimate
-        elif events[row] > 0:
-            log_ratio[row] = np.log(events[row] / spared.sum())
-        gradients.append(spared @ columns / spared.sum() if events[row] > 0 else chosen)
-
-    linear = model.effects(np.array(gradients))
-    log_ratio = np.where(np.isfinite(linear.log_ratio), log_ratio, np.nan)
-    limits = Effects(log_ratio, linear.naive_se, linear.se).limits(confidence_level, search)
+    width = excess.shape[1]
+    parts = [_burden(model, excess * chosen) for chosen in [*np.eye(width), np.ones(width)]]
+    events, log_ratio, se = np.transpose(parts)
+    limits = Effects(log_ratio, se, se).limits(confidence_level, search)
     counts = -events * np.expm1(-np.vstack([log_ratio, limits]))
-    names = ["", "_lower", "_upper"]
+    names, y = ["", "_lower", "_upper"], model.fit.counts.y
     return pd.DataFrame(
         {f"count{name}": values for name, values in zip(names, counts, strict=True)}
         | {f"fraction{name}": values / y.sum() for name, values in zip(names, counts, strict=True)}
     )
+
+
+def _burden(model: AdjustedFit, excess: Floats) -> tuple[float, float, float]:
+    """The events on exposed days, the log of their ratio to those spared, and its error."""
+    exposed = excess.any(axis=1)
+    columns, y = excess[exposed], model.fit.counts.y[exposed]
+    if not y.any() or not np.isfinite(model.log_ratios(columns)).all():
+        return y.sum(), np.nan if exposed.any() else 0, 0
+    shares = -np.expm1(-columns @ model.coef)
+    spared = y * (1 - shares)
+    weights = model.influence((spared @ columns / spared.sum())[None])
+    if not np.isin(columns, (0, 1)).all():
+        # Days on both sides of the reference cancel in the slope, but not in the counts' noise.
+        noise = np.zeros_like(weights)
+        noise[exposed, 0] = np.sqrt(model.fit.means[exposed]) * shares / spared.sum()
+        weights = np.hstack([weights, weights + noise])
+    return y.sum(), np.log(y.sum() / spared.sum()), np.sqrt(model.noise.variances(weights).max())

@@ -10,7 +10,7 @@ from skepi._arrays import Floats
 from skepi.adjustment.design import Confounding, match_labels
 from skepi.adjustment.study import Study
 from skepi.exceptions import ConvergenceWarning, SkepiError, check_memory, listed, warn
-from skepi.inference.effects import Effects, log_ratios
+from skepi.inference.effects import Effects, influence, log_ratios
 from skepi.inference.serial import Calendar, Noise
 from skepi.poisson import Counts, PoissonFit, fit_poisson
 
@@ -90,6 +90,9 @@ class AdjustedFit:
 
     def effects(self, contrasts: Floats) -> Effects:
         return Effects.of(self.fit, self.noise, self._padded(contrasts))
+
+    def influence(self, contrasts: Floats) -> Floats:
+        return influence(self.fit, self._padded(contrasts))
 
     def reported_coef(self, names: list[str]) -> Floats:
         """The columns' estimates, with a warning that names those that are not finite."""

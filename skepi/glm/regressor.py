@@ -95,7 +95,10 @@ class AdjustedPoissonRegressor(CountModel):
         table = self._model.effects(np.diag(steps)).table(confidence_level)
         table.insert(0, "per", steps)
         table["days"] = len(self._model.columns)
-        table["relative_to"] = [f"{abs(step):g} {'less' if step > 0 else 'more'}" for step in steps]
+        table["relative_to"] = [
+            f"{abs(x):g} unit{'s' * (abs(x) != 1)} {'less' if x > 0 else 'more'}"
+            for x in steps.tolist()
+        ]
         return table.set_axis(pd.Index(self.exposures_, name="exposure"))
 
     def contrast(self, a: Any, b: Any, confidence_level: float = 0.95) -> pd.DataFrame:

@@ -19,6 +19,11 @@ def log_ratios(fit: PoissonFit, contrasts: Floats) -> Floats:
     return np.where(fit.estimable(contrasts), estimates, np.nan)
 
 
+def influence(fit: PoissonFit, contrasts: Floats) -> Floats:
+    """Weights ``a``, a column for each contrast, such that its error is ``a @ residuals``."""
+    return fit.lift(fit.information.solve(fit.directions(contrasts)))
+
+
 @dataclass(frozen=True)
 class Effects:
     """Log rate ratios and their standard errors, which are NaN unless the ratio is finite."""
@@ -30,7 +35,7 @@ class Effects:
     @classmethod
     def of(cls, fit: PoissonFit, noise: Noise, contrasts: Floats) -> "Effects":
         estimates = log_ratios(fit, contrasts)
-        weights = fit.lift(fit.information.solve(fit.directions(contrasts)))
+        weights = influence(fit, contrasts)
         known = np.where(np.isfinite(estimates), 1, np.nan)
         variances = noise.naive_variances(weights), noise.variances(weights)
         return cls(estimates, *(known * np.sqrt(variance) for variance in variances))

@@ -77,6 +77,7 @@ class Noise:
     """The Pearson residuals of a fit, as white noise plus AR(1) processes."""
 
     dispersion: float
+    least: float  # the dispersion below which no variance is reported
     white: float
     processes: list[tuple[float, _Process]]
     residuals: Floats
@@ -91,6 +92,7 @@ class Noise:
         white, *shares = scale * _match_moments(fit, processes, order)
         return cls(
             fit.dispersion if dispersion is None else dispersion,
+            fit.dispersion / _pearson_bias(fit) if dispersion is None else dispersion,
             white,
             [(share, one) for share, one in zip(shares, processes, strict=True) if share > 0],
             fit.residuals * np.sqrt(scale),
@@ -110,7 +112,8 @@ class Noise:
         modelled = self.white * (weights**2).sum(axis=0)
         for share, process in self.processes:
             modelled += share * (weights * process.times(weights)).sum(axis=0)
-        return np.max([self.naive_variances(weights), modelled, self._sandwich(weights)], axis=0)
+        floor = self.least * (weights**2).sum(axis=0)
+        return np.max([floor, modelled, self._sandwich(weights)], axis=0)
 
     def _sandwich(self, weights: Floats) -> Floats:
         """Each block is scaled up for its leverage, as the fit has absorbed that share of it."""
@@ -118,6 +121,17 @@ class Noise:
         squares = by_block @ weights**2
         leverage = np.minimum(squares / (squares.sum(axis=0) + TINY), 0.9)
         return ((by_block @ (weights * self.residuals[:, None])) ** 2 / (1 - leverage)).sum(axis=0)
+
+
+def _pearson_bias(fit: Solution[Any]) -> float:
+    """Pearson's dispersion over the one that a score has, which weighs strata by their events.
+
+    With small overdispersed counts, the strata with the most events are also the noisiest.
+    """
+    counts = fit.counts
+    squares = np.bincount(counts.strata, fit.residuals**2)
+    weighted = counts.totals @ squares / (counts.totals @ (np.bincount(counts.strata) - 1))
+    return min(squares.sum() / counts.df / weighted, 1.0)
 
 
 def _processes(times: Floats, means: Floats) -> list[_Process]:

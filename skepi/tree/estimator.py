@@ -66,6 +66,7 @@ class DayTypeTree(CountModel):
     splits_ : DataFrame
         By node: the ``exposure``, the highest ``level`` of the low child and its ``cut``, the
         conventional ``p_value``, the node's ``days``, and the ``rate_ratio`` of high to low.
+        That p-value does not allow for the search: report ``search_p_value()``.
         Node n has the children 2n (low) and 2n + 1 (high).
     leaves_ : dict of int to dict
         For each leaf, the lowest and the highest level of each exposure.

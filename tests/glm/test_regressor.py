@@ -107,7 +107,10 @@ def test_per(fitted, oracle, days, per, steps):
 
 
 def test_a_ratio_states_its_reference(fitted):
-    assert fitted.summary(per={"o3": 10, "no2": -5}).relative_to.tolist() == ["10 less", "5 more"]
+    assert fitted.summary(per={"o3": 10, "no2": -5}).relative_to.tolist() == [
+        "10 units less",
+        "5 units more",
+    ]
 
 
 def test_contrast(fitted, oracle):
@@ -146,6 +149,17 @@ def test_attributable(fitted, oracle, days):
     at_limits = days.deaths @ (1 - np.exp(-np.outer(days.no2, limits)))
     found = table.loc["no2", ["count_lower", "count_upper"]].to_numpy(float)
     assert_allclose(found, at_limits, atol=0.01 * np.ptp(at_limits))
+
+
+def test_attributable_covers_the_truth_when_the_reference_is_the_mean():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1000)
+    x -= x.mean()
+    means, covered = 100 * np.exp(0.1 * x), 0
+    for _ in range(60):
+        row = AdjustedPoissonRegressor().fit(x[:, None], rng.poisson(means)).attributable().iloc[0]
+        covered += row.count_lower < (means - 100).sum() < row.count_upper
+    assert covered >= 52
 
 
 def test_attributable_for_a_flag_follows_its_rate_ratio(days, adjust):

@@ -67,3 +67,14 @@ def test_row_order_does_not_matter():
 def test_weekly_rows_are_one_step_apart():
     calendar = Calendar.of(DATES[::7], np.arange(len(DATES[::7])))
     assert (np.diff(calendar.times) == 1).all()
+
+
+def test_small_overdispersed_counts_in_small_strata_keep_their_variance():
+    rng = np.random.default_rng(4)
+    rows = np.arange(40_000)
+    y = rng.negative_binomial(0.5, 1 / 3, len(rows))  # a mean of 1 and a variance of 3
+    fit = fit_poisson(Counts.of(y, rows // 4), rng.normal(size=(len(rows), 1)))
+    noise, weights = Noise.of(fit, Calendar.of(None, rows)), weights_of(fit)
+    assert fit.dispersion < 2.4
+    assert noise.least == pytest.approx(3, rel=0.07)
+    assert noise.variances(weights)[0] >= noise.least * (weights**2).sum()

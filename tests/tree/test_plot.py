@@ -158,7 +158,10 @@ def test_tables_side_by_side_are_matched_by_row():
 def test_references_that_differ_are_stated_by_row(days):
     model = AdjustedPoissonRegressor(["o3", "no2"], adjust=ADJUST).fit(days, days.deaths)
     ax = ForestDisplay.from_estimator(model, per={"o3": 10, "no2": 5}).ax_
-    assert words(ax.get_yticklabels()) == ["o3 (against 10 less)", "no2 (against 5 less)"]
+    assert words(ax.get_yticklabels()) == [
+        "o3 (against 10 units less)",
+        "no2 (against 5 units less)",
+    ]
     table = ratios([[1.1, 1, 1.2]])
     ax = ForestDisplay({"a": table, "b": table.assign(relative_to="cool")}).plot().ax_
     assert ax.get_xlabel().endswith("mild (a); cool (b)")
