@@ -12,12 +12,18 @@ import sklearn.exceptions
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
+_FAILED_SCORE = r"(?s)Scoring failed.*skepi\.exceptions\.\w+Error"
+
 MEMORY_LIMIT = 4 * 2**30
 """The largest working matrix, in bytes, that skepi will build."""
 
 
 class SkepiError(ValueError):
     """Input that skepi cannot use. The message names the cause and the remedy."""
+
+
+class TooFewDaysError(SkepiError):
+    """The rows are too few, or too much alike, for the model."""
 
 
 class SkepiWarning(UserWarning):
@@ -73,7 +79,7 @@ def stops_searches(method: Callable[_P, _R]) -> Callable[_P, _R]:
         try:
             return method(*args, **kwargs)
         except SkepiError:
-            warnings.filterwarnings("error", r"(?s)Scoring failed.*SkepiError", UserWarning)
+            warnings.filterwarnings("error", _FAILED_SCORE, UserWarning)
             raise
 
     return wrapper

@@ -10,7 +10,7 @@ import pandas as pd
 
 from skepi._arrays import Bools, Ints
 from skepi.adjustment.expression import Variable
-from skepi.exceptions import SkepiError, warn
+from skepi.exceptions import TooFewDaysError, warn
 from skepi.preprocessing.table import Table
 
 
@@ -66,7 +66,7 @@ class Records:
         n_rows, n_lost = len(self.rows), len(self.rows) - len(complete.rows)
         causes = ", ".join(f"{cause}: {count}" for cause, count in complete.dropped.items())
         if n_lost == n_rows:
-            raise SkepiError(
+            raise TooFewDaysError(
                 f"There are no usable rows ({causes}). Fill those columns or leave them out."
                 if n_rows
                 else "There are no usable rows: X is empty."

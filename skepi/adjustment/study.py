@@ -39,17 +39,24 @@ class Study:
 class Protocol:
     """Which columns a model reads, and in what role.
 
-    ``params`` names the columns of each fit param that ``fit`` was given.
+    ``params`` names the columns of each fit param that ``fit`` was given, and ``by`` the column
+    that tells cities apart.
     """
 
     exposures: list[str]
     date: str | None
     design: Design
     params: dict[str, list[str]]
+    by: str | None = None
 
     @classmethod
     def of(
-        cls, tables: Mapping[str, Table], exposures: Any, adjust: Any, date: Any = None
+        cls,
+        tables: Mapping[str, Table],
+        exposures: Any,
+        adjust: Any,
+        date: Any = None,
+        by: Any = None,
     ) -> "Protocol":
         """Settle the columns from an estimator's parameters and its training data."""
         table = tables["X"]
@@ -70,19 +77,21 @@ class Protocol:
         else:
             design = adjust._parse()
         date = design.date if date is None else one_column(table, date, "date")
+        by = None if by is None else one_column(table, by, "by")
         if exposures is None:
-            names = [name for name in table.names if name != date]
+            names = [name for name in table.names if name not in (date, by)]
         else:
             names = table.select(exposures)
         if not names:
             raise SkepiError("No exposure was selected. Name at least one column in exposures=.")
-        return cls(names, date, design, params)
+        return cls(names, date, design, params, by)
 
     def variables(self, tables: Mapping[str, Table]) -> list[Variable]:
         """All that a fit needs: the outcome too, if it is among the tables."""
         variables = [OUTCOME] if "y" in tables else []
         variables += [Variable(name, "number") for name in self.exposures]
         variables += self.design.variables
+        variables[:0] = [] if self.by is None else [Variable(self.by, "label")]
         return variables if self.date is None else [*variables, Variable(self.date, "date")]
 
     def read(self, tables: Mapping[str, Table]) -> Records:

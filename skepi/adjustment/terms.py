@@ -14,7 +14,7 @@ from formulaic import FactorValues
 from formulaic.transforms import TRANSFORMS
 
 from skepi._arrays import Dates, Floats, Ints
-from skepi.exceptions import ExtrapolationWarning, SkepiError, listed, warn
+from skepi.exceptions import ExtrapolationWarning, SkepiError, TooFewDaysError, listed, warn
 from skepi.preprocessing.columns import as_labels, as_numbers
 from skepi.preprocessing.dates import as_dates
 from skepi.preprocessing.spline import Knots
@@ -242,7 +242,7 @@ def _mended(
     if width is None:
         width = len(result) if isinstance(result, dict) else np.size(result) // len(x)
         if len(distinct) <= width:
-            raise SkepiError(
+            raise TooFewDaysError(
                 f"{_name} has {len(distinct)} distinct value(s) to work on, and needs "
                 f"{width + 1}. Use a simpler term, or leave it out."
             )

@@ -1,6 +1,7 @@
 """The base class of the count models."""
 
 from abc import ABCMeta, abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -18,7 +19,7 @@ from skepi.adjustment.study import Protocol, Study, tables_of
 from skepi.exceptions import SkepiError, stops_searches
 from skepi.glm.curves import confounder_curves
 from skepi.glm.diagnostics import describe_fit, residual_autocorrelation
-from skepi.glm.model import AdjustedFit, counts_of
+from skepi.glm.model import AdjustedFit, ColumnsFit, counts_of, refuse_negative_counts
 from skepi.poisson import Counts, held_out_score
 from skepi.preprocessing.table import Table, remember_columns, table_as_fitted
 
@@ -72,33 +73,38 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """
         params = {"confounders": confounders, "strata": strata, "offset": offset}
         tables = tables_of(Table(X), y=required(y), **params)
-        protocol = Protocol.of(tables, self.exposures, self.adjust, self.date)
-        records = protocol.read(tables).usable()
-        # The model keeps these arrays, so they must not be views of data that the user may edit.
-        records = records.take(np.arange(len(records.rows)))
-        before = dict(vars(self))
+        protocol = self._protocol_of(tables)
+        records, before = protocol.read(tables), dict(vars(self))
         try:
             return self._fit(tables["X"], protocol, records)
         except BaseException:
             self.__dict__ = before
             raise
 
+    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
+        return Protocol.of(tables, self.exposures, self.adjust, self.date)
+
     def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
-        dispersion = self._fixed_dispersion()
-        study = protocol.study(records)
+        dispersion, records = fixed_dispersion(self.dispersion), records.usable()
+        # The model keeps these arrays, so they must not be views of data that the user may edit.
+        study = protocol.study(records.take(np.arange(len(records.rows))))
         counts = counts_of(study)
         self._protocol = replace(protocol, design=study.design)
         self._learn(study, counts)
-        self._model = AdjustedFit.of(study, counts, self._columns(study.exposures), dispersion)
-        self.coef_ = self._model.reported_coef(self._effect_names())
-        remember_columns(self, table)
+        model = AdjustedFit.of(study, counts, self._columns(study.exposures), dispersion)
         self.adjust_ = self.adjust and clone(self.adjust)._adopt(
             table, study.design, study.confounding
         )
-        self.exposures_ = list(protocol.exposures)
-        self.dropped_rows_ = dict(study.records.dropped)
-        self.dispersion_ = self._model.dispersion
-        self.deviance_ = self._model.fit.deviance
+        return self._keep(table, model, study.records.dropped)
+
+    def _keep(self, table: Table, model: ColumnsFit, dropped: dict[str, int]) -> Self:
+        self._model: Any = model
+        self.coef_ = model.reported_coef(self._effect_names())
+        remember_columns(self, table)
+        self.exposures_ = list(self._protocol.exposures)
+        self.dropped_rows_ = dict(dropped)
+        self.dispersion_ = model.dispersion
+        self.deviance_ = model.fit.deviance
         return self
 
     @stops_searches
@@ -111,13 +117,8 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         ``predict_rate_ratio`` or ``score``.
         """
         tables = self._tables(X, confounders=confounders, strata=strata, offset=offset)
-        protocol = self._protocol.undated()
-        records = protocol.read(tables).complete()
-        if not len(records.rows):
-            return records.in_place(np.empty(0))
-        study = protocol.study(records, fit=False)
-        expected = self._model.expected(study.confounding, self._columns(study.exposures))
-        return records.in_place(expected)
+        records = self._protocol.undated().read(tables).complete()
+        return records.in_place(self._expected(records) if len(records.rows) else np.empty(0))
 
     @stops_searches
     def predict_rate_ratio(self, X: Any) -> Floats:
@@ -147,10 +148,16 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         tables = self._tables(
             X, y=required(y), confounders=confounders, strata=strata, offset=offset
         )
-        protocol = self._protocol.undated()
-        study = protocol.study(protocol.read(tables).usable())
-        effect = self._columns(study.exposures) @ self._model.coef
-        return held_out_score(counts_of(study), study.confounding.confounders, effect)
+        records = self._protocol.undated().read(tables).usable()
+        refuse_negative_counts(records)
+        return held_out_score(
+            (
+                counts,
+                study.confounding.confounders,
+                self._columns(study.exposures) @ self._model.coef,
+            )
+            for study, counts in self._held_out(records)
+        )
 
     def diagnostics(self) -> pd.Series:
         """Days used and dropped, events, strata, dispersion and residual autocorrelation."""
@@ -176,10 +183,14 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         check_is_fitted(self)
         return confounder_curves(self._model, confidence_level)
 
-    def _fixed_dispersion(self) -> float | None:
-        if isinstance(self.dispersion, str) and self.dispersion == "pearson":
-            return None
-        return check_number("dispersion, unless it is 'pearson',", self.dispersion, low=0)
+    def _expected(self, records: Records) -> Floats:
+        study = self._protocol.study(records, fit=False)
+        return self._model.expected(study.confounding, self._columns(study.exposures))
+
+    def _held_out(self, records: Records) -> Iterator[tuple[Study, Counts]]:
+        """Each city among these records, with its adjustment built afresh."""
+        study = self._protocol.study(records)
+        yield study, counts_of(study)
 
     def _tables(self, X: Any, **given: Any) -> dict[str, Table]:
         check_is_fitted(self)
@@ -191,20 +202,28 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         records = Records.read(variables, tables).complete()
         return records, self._protocol.exposures_of(records)
 
-    def _refit(self, X: Any, y: Any, **params: Any) -> AdjustedFit:
+    def _refit(self, X: Any, y: Any, **params: Any) -> ColumnsFit:
         """Fit what was learned, with a fresh adjustment, on other data."""
-        tables = self._tables(X, y=required(y), **params)
-        study = self._protocol.study(self._protocol.read(tables).usable())
-        columns = self._columns(study.exposures)
-        model = AdjustedFit.of(study, counts_of(study), columns, self._model.fixed_dispersion)
+        model = self._fit_again(self._protocol.read(self._tables(X, y=required(y), **params)))
         model.reported_coef(self._effect_names())
         return model
+
+    def _fit_again(self, records: Records) -> ColumnsFit:
+        study = self._protocol.study(records.usable())
+        columns = self._columns(study.exposures)
+        return AdjustedFit.of(study, counts_of(study), columns, self._model.fixed_dispersion)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         tags.target_tags.positive_only = True
         return tags
+
+
+def fixed_dispersion(dispersion: Any) -> float | None:
+    if isinstance(dispersion, str) and dispersion == "pearson":
+        return None
+    return check_number("dispersion, unless it is 'pearson',", dispersion, low=0)
 
 
 def required(y: Any) -> Any:

@@ -6,7 +6,7 @@ from scipy.linalg import toeplitz
 
 from skepi._arrays import Floats
 from skepi.exceptions import SkepiError
-from skepi.glm.model import AdjustedFit
+from skepi.glm.model import AdjustedFit, ColumnsFit
 from skepi.inference.effects import Effects
 from skepi.inference.selection import Allowance
 
@@ -59,15 +59,22 @@ def residual_autocorrelation(model: AdjustedFit, max_lag: int) -> pd.DataFrame:
 
 
 def attributable(
-    model: AdjustedFit, excess: Floats, confidence_level: float, search: Allowance | None = None
+    model: ColumnsFit,
+    excess: Floats,
+    confidence_level: float,
+    search: Allowance | None = None,
+    n_listed: int | None = None,
 ) -> pd.DataFrame:
     """The events due to each column of ``excess`` over the reference, and then to all of them.
 
     A day's share is ``1 - 1 / rate ratio``. The interval comes from the delta method on the log of
     observed over counterfactual events, which for a 0/1 column is its coefficient exactly.
+    Only the first ``n_listed`` columns get a row of their own.
     """
     width = excess.shape[1]
-    parts = [_burden(model, excess * chosen) for chosen in [*np.eye(width), np.ones(width)]]
+    parts = [
+        _burden(model, excess * chosen) for chosen in [*np.eye(width)[:n_listed], np.ones(width)]
+    ]
     events, log_ratio, se = np.transpose(parts)
     limits = Effects(log_ratio, se, se).limits(confidence_level, search)
     counts = -events * np.expm1(-np.vstack([log_ratio, limits]))
@@ -78,7 +85,7 @@ def attributable(
     )
 
 
-def _burden(model: AdjustedFit, excess: Floats) -> tuple[float, float, float]:
+def _burden(model: ColumnsFit, excess: Floats) -> tuple[float, float, float]:
     """The events on exposed days, the log of their ratio to those spared, and its error."""
     exposed = excess.any(axis=1)
     columns, y = excess[exposed], model.fit.counts.y[exposed]

@@ -1,5 +1,6 @@
 """A study's counts, fitted on its adjustment and on some columns of effects."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,82 +9,97 @@ import numpy as np
 
 from skepi._arrays import Floats
 from skepi.adjustment.design import Confounding, match_labels
-from skepi.adjustment.study import Study
-from skepi.exceptions import ConvergenceWarning, SkepiError, check_memory, listed, warn
+from skepi.adjustment.records import Records
+from skepi.adjustment.study import OUTCOME, Study
+from skepi.exceptions import (
+    ConvergenceWarning,
+    SkepiError,
+    TooFewDaysError,
+    check_memory,
+    listed,
+    warn,
+)
 from skepi.inference.effects import Effects, influence, log_ratios
-from skepi.inference.serial import Calendar, Noise
+from skepi.inference.serial import Calendar, Noise, NoiseModel
+from skepi.inference.wald import WaldTest
 from skepi.poisson import Counts, PoissonFit, fit_poisson
+
+
+def refuse_negative_counts(records: Records) -> None:
+    if (negative := records.readings[OUTCOME] < 0).any():
+        raise SkepiError(
+            f"y has {negative.sum()} negative count(s), first at row {records.rows[negative][0]}. "
+            "If a code such as -99 means missing, set it to NaN."
+        )
+
+
+def stratified(study: Study) -> Counts:
+    strata = study.confounding.strata
+    return Counts.of(study.y, None if strata is None else strata.codes, study.confounding.offset)
 
 
 def counts_of(study: Study) -> Counts:
     """The outcome in its strata, once it is known to hold counts that can be compared."""
-    y, strata = study.y, study.confounding.strata
-    if y.min() < 0:
-        row = study.records.rows[np.argmax(y < 0)]
-        raise SkepiError(
-            f"y has {np.count_nonzero(y < 0)} negative count(s), first at row {row}. If a code "
-            "such as -99 means missing, set it to NaN."
-        )
+    refuse_negative_counts(study.records)
+    y = study.y
     if not y.any():
-        raise SkepiError(f"The counts in y are all zero on the {len(y)} usable row(s).")
-    counts = Counts.of(y, None if strata is None else strata.codes, study.confounding.offset)
+        raise TooFewDaysError(f"The counts in y are all zero on the {len(y)} usable row(s).")
+    counts = stratified(study)
     if counts.df < 1:
-        raise SkepiError(
+        raise TooFewDaysError(
             "Every stratum with events has just 1 sample, so no days can be compared. Use more "
             "rows or wider strata; in a search, use folds by year, which keep strata whole."
         )
     if np.ptp(y) == 0:
-        raise SkepiError(f"y is {y[0]:g} on every usable row, so there is nothing to explain.")
+        raise TooFewDaysError(f"y is {y[0]:g} on every usable row, so there is nothing to explain.")
     return counts
 
 
 @dataclass(frozen=True)
-class AdjustedFit:
-    """The fit of the confounders and then ``columns``. Contrasts are on those columns alone."""
+class ColumnsFit(ABC):
+    """The fit of an adjustment and then ``columns``. Contrasts are on those columns alone."""
 
-    study: Study
     columns: Floats
     fit: PoissonFit
     fixed_dispersion: float | None
 
-    @classmethod
-    def of(
-        cls, study: Study, counts: Counts, columns: Floats, dispersion: float | None
-    ) -> "AdjustedFit":
-        confounders = study.confounding.confounders
-        width = confounders.shape[1] + columns.shape[1]
-        check_memory(max(len(columns), width), 4 * width, "The fit", "Use fewer columns.")
-        fit = fit_poisson(counts, np.hstack([confounders, columns]))
-        if fit.df_residual < 1:
-            raise SkepiError(
-                f"The {len(columns)} usable rows leave no degrees of freedom after the strata and "
-                f"{width} columns. Use more rows, wider strata or fewer terms."
+    def __post_init__(self) -> None:
+        if self.fit.df_residual < 1:
+            raise TooFewDaysError(
+                f"The {len(self.columns)} usable rows leave no degrees of freedom after the strata "
+                f"and {len(self.fit.weights)} columns. Use more rows, wider strata or fewer terms."
             )
-        if not fit.converged:
+        if not self.fit.converged:
             warn("The fit did not converge. Look for extreme values.", ConvergenceWarning)
-        return cls(study, columns, fit, dispersion)
+
+    @property
+    @abstractmethod
+    def exposures(self) -> Floats: ...
+
+    @abstractmethod
+    def alone(self) -> PoissonFit:
+        """The fit of the adjustment without the columns."""
+
+    @abstractmethod
+    def _estimate_noise(self) -> NoiseModel: ...
 
     @property
     def dispersion(self) -> float:
         return self.fit.dispersion if self.fixed_dispersion is None else self.fixed_dispersion
 
     @cached_property
-    def calendar(self) -> Calendar:
-        return Calendar.of(self.study.dates, self.study.records.rows)
-
-    @cached_property
-    def noise(self) -> Noise:
-        if self.fit.dispersion <= 1e-16 * self.study.y.mean():
+    def noise(self) -> NoiseModel:
+        if self.fit.dispersion <= 1e-16 * self.fit.counts.y.mean():
             raise SkepiError(
                 "The model fits the counts exactly, so their noise cannot be estimated. Check "
                 "that no exposure or confounder is made from y."
             )
-        return Noise.of(self.fit, self.calendar, self.fixed_dispersion)
+        return self._estimate_noise()
 
     @property
     def coef(self) -> Floats:
         """Always finite, and so right for fitted values but not for reporting."""
-        return self.fit.coef[self.study.confounding.confounders.shape[1] :]
+        return self.fit.coef[self._n_confounders :]
 
     def log_ratios(self, contrasts: Floats) -> Floats:
         return log_ratios(self.fit, self._padded(contrasts))
@@ -94,9 +110,13 @@ class AdjustedFit:
     def influence(self, contrasts: Floats) -> Floats:
         return influence(self.fit, self._padded(contrasts))
 
+    def test(self, contrasts: Floats) -> WaldTest:
+        return WaldTest.of(self.fit, self.noise, self._padded(contrasts))
+
     def reported_coef(self, names: list[str]) -> Floats:
-        """The columns' estimates, with a warning that names those that are not finite."""
-        estimates, labels = self.log_ratios(np.eye(len(names))), np.array(names, dtype=object)
+        """The first columns' estimates, with a warning that names those that are not finite."""
+        estimates = self.log_ratios(np.eye(len(names), self.columns.shape[1]))
+        labels = np.array(names, dtype=object)
         if np.isnan(estimates).any():
             warn(
                 f"The effect of {listed(labels[np.isnan(estimates)])} cannot be estimated and is "
@@ -109,6 +129,44 @@ class AdjustedFit:
                 ConvergenceWarning,
             )
         return estimates
+
+    @property
+    def _n_confounders(self) -> int:
+        return len(self.fit.basis.transform) - self.columns.shape[1]
+
+    def _padded(self, contrasts: Floats) -> Floats:
+        return np.pad(contrasts, [(0, 0), (self._n_confounders, 0)])
+
+
+@dataclass(frozen=True)
+class AdjustedFit(ColumnsFit):
+    """The fit of one city."""
+
+    study: Study
+
+    @classmethod
+    def of(
+        cls, study: Study, counts: Counts, columns: Floats, dispersion: float | None
+    ) -> "AdjustedFit":
+        confounders = study.confounding.confounders
+        width = confounders.shape[1] + columns.shape[1]
+        check_memory(max(len(columns), width), 4 * width, "The fit", "Use fewer columns.")
+        fit = fit_poisson(counts, np.hstack([confounders, columns]))
+        return cls(columns, fit, dispersion, study)
+
+    @property
+    def exposures(self) -> Floats:
+        return self.study.exposures
+
+    @cached_property
+    def calendar(self) -> Calendar:
+        return Calendar.of(self.study.dates, self.study.records.rows)
+
+    def alone(self) -> PoissonFit:
+        return fit_poisson(self.fit.counts, self.study.confounding.confounders)
+
+    def _estimate_noise(self) -> Noise:
+        return Noise.of(self.fit, self.calendar, self.fixed_dispersion)
 
     def expected(self, confounding: Confounding, columns: Floats) -> Floats:
         """Expected counts on other rows of the same strata."""
@@ -129,6 +187,3 @@ class AdjustedFit:
     def _predictor(self, confounding: Confounding, columns: Floats) -> Any:
         eta = np.hstack([confounding.confounders, columns]) @ self.fit.coef
         return eta if confounding.offset is None else eta + confounding.offset
-
-    def _padded(self, contrasts: Floats) -> Floats:
-        return np.pad(contrasts, [(0, 0), (self.study.confounding.confounders.shape[1], 0)])

@@ -8,7 +8,7 @@ import pandas as pd
 from skepi._arrays import Floats
 from skepi._parameters import error_rate
 from skepi.inference.selection import Allowance, critical_value, log_p_value
-from skepi.inference.serial import Noise
+from skepi.inference.serial import NoiseModel
 from skepi.poisson import PoissonFit
 
 
@@ -33,7 +33,7 @@ class Effects:
     se: Floats
 
     @classmethod
-    def of(cls, fit: PoissonFit, noise: Noise, contrasts: Floats) -> "Effects":
+    def of(cls, fit: PoissonFit, noise: NoiseModel, contrasts: Floats) -> "Effects":
         estimates = log_ratios(fit, contrasts)
         weights = influence(fit, contrasts)
         known = np.where(np.isfinite(estimates), 1, np.nan)
@@ -43,7 +43,7 @@ class Effects:
     def limits(self, confidence_level: float, search: Allowance | None = None) -> Floats:
         """The lower and the upper limits of the log ratios, shaped (2, effects)."""
         alpha = error_rate(confidence_level)
-        z = search.null.critical_values(alpha, search.sizes) if search else _quantile(alpha)
+        z = search.critical_values(alpha) if search else _quantile(alpha)
         return self.log_ratio + np.outer([-1, 1], z * self.se)
 
     def table(self, confidence_level: float, search: Allowance | None = None) -> pd.DataFrame:
@@ -58,7 +58,7 @@ class Effects:
 
     def _p_values(self, search: Allowance | None) -> Floats:
         z = np.divide(self.log_ratio, self.se, out=np.zeros(len(self.se)), where=self.se != 0)
-        return search.null.p_values(z, search.sizes) if search else np.exp(log_p_value(z))
+        return search.p_values(z) if search else np.exp(log_p_value(z))
 
 
 def _quantile(alpha: float) -> Floats:

@@ -8,10 +8,11 @@ cost, about its number of independent groups, and the search is judged by its sm
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri_exp
+from scipy.special import chdtrc, chdtri, log_ndtr, ndtri_exp
 
 from skepi._arrays import Floats, Ints
 
+ANY = -1
 N_DRAWS = 10_000
 _BATCH = 500
 _TRUSTED = 25  # draws in the tail, below which the simulation gives way to Bonferroni's bound
@@ -75,10 +76,26 @@ class SearchNull:
 
 @dataclass(frozen=True)
 class Allowance:
-    """What to allow for the search that found some effects, each of a given size."""
+    """What to allow for the search that found some effects, each of a given size.
 
-    null: SearchNull
+    An effect of size ``ANY`` could have been any contrast of ``df`` coefficients, and gets
+    Scheffe's bound. The figures hold at once over ``n_searches`` such searches.
+    """
+
+    null: SearchNull | None
     sizes: Ints
+    df: int = 1
+    n_searches: int = 1
+
+    def critical_values(self, alpha: float) -> Floats:
+        alpha /= self.n_searches
+        listed = self.null.critical_values(alpha, self.sizes) if self.null else np.nan
+        return np.where(self.sizes == ANY, np.sqrt(chdtri(self.df, alpha)), listed)
+
+    def p_values(self, z: Floats) -> Floats:
+        listed = self.null.p_values(z, self.sizes) if self.null else np.nan
+        p_values = np.where(self.sizes == ANY, chdtrc(self.df, z**2), listed)
+        return np.minimum(self.n_searches * p_values, 1)
 
 
 def null_maxima(covariance: Floats, contrasts: Floats, sizes: Ints, seed: int) -> Floats:

@@ -6,7 +6,7 @@ steady even for rare days; and a sandwich by calendar month, which assumes no mo
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -17,7 +17,7 @@ from skepi._arrays import Dates, Floats, Ints
 from skepi.poisson.counts import TINY, summing_matrix
 from skepi.poisson.fit import Solution
 
-_PERSISTENCE = (0.5, 0.8, 0.95)  # day-to-day correlations: mixed, they span days to a month
+PERSISTENCE = (0.5, 0.8, 0.95)  # day-to-day correlations: mixed, they span days to a month
 _N_PROBES = 16
 _BLOCK = 30  # steps in a block, where the rows are not days
 
@@ -43,33 +43,51 @@ class Calendar:
 
 
 @dataclass(frozen=True)
-class _Process:
-    """AR(1) noise in the log rate, shared by the rows of one time."""
+class Autoregression:
+    """An AR(1) series of unit variance, at times that may have gaps."""
 
     persistence: float
-    by_time: sparse.csc_array
     precision: Floats  # tridiagonal, in LAPACK's banded form
 
     @classmethod
-    def of(cls, by_time: sparse.csc_array, gaps: Floats, persistence: float) -> "_Process":
+    def of(cls, gaps: Floats, persistence: float) -> "Autoregression":
         links = persistence**gaps
         precision = np.zeros((3, len(gaps) + 1))
         precision[0, 1:] = precision[2, :-1] = -links / (1 - links**2)
         precision[1] = 1
         precision[1, 1:] += links**2 / (1 - links**2)
         precision[1, :-1] += links**2 / (1 - links**2)
-        return cls(persistence, by_time, precision)
+        return cls(persistence, precision)
 
-    def smooth(self, sums: Floats) -> Floats:
-        return solve_banded((1, 1), self.precision, sums, check_finite=False)
+    def times(self, columns: Floats) -> Floats:
+        """Its covariance, times ``columns``."""
+        return solve_banded((1, 1), self.precision, columns, check_finite=False)
+
+
+@dataclass(frozen=True)
+class _Process:
+    """AR(1) noise in the log rate, shared by the rows of one time."""
+
+    by_time: sparse.csc_array
+    series: Autoregression
 
     def times(self, columns: Floats) -> Floats:
         """The covariance of the rows, times ``columns``."""
-        return self.by_time.T @ self.smooth(self.by_time @ columns)
+        return self.by_time.T @ self.series.times(self.by_time @ columns)
 
     def covariance(self, weights: Floats) -> Floats:
         sums = self.by_time @ weights
-        return sums.T @ self.smooth(sums)
+        return sums.T @ self.series.times(sums)
+
+
+class NoiseModel(Protocol):
+    """The noise of one city, or of several."""
+
+    @property
+    def dispersion(self) -> float: ...
+    def covariance(self, weights: Floats) -> Floats: ...
+    def naive_variances(self, weights: Floats) -> Floats: ...
+    def variances(self, weights: Floats) -> Floats: ...
 
 
 @dataclass(frozen=True)
@@ -88,8 +106,7 @@ class Noise:
         """A given ``dispersion`` sets the size of the noise; the residuals give its shape."""
         processes = _processes(calendar.times, fit.means)
         scale = 1.0 if dispersion is None else dispersion / (fit.dispersion + TINY)
-        order = np.lexsort((fit.means, fit.counts.y, calendar.times))
-        white, *shares = scale * _match_moments(fit, processes, order)
+        white, *shares = scale * _match_moments(fit, processes, calendar.times)
         return cls(
             fit.dispersion if dispersion is None else dispersion,
             fit.dispersion / _pearson_bias(fit) if dispersion is None else dispersion,
@@ -113,14 +130,15 @@ class Noise:
         for share, process in self.processes:
             modelled += share * (weights * process.times(weights)).sum(axis=0)
         floor = self.least * (weights**2).sum(axis=0)
-        return np.max([floor, modelled, self._sandwich(weights)], axis=0)
+        return np.max([floor, modelled, sandwich(weights, self.residuals, self.blocks)], axis=0)
 
-    def _sandwich(self, weights: Floats) -> Floats:
-        """Each block is scaled up for its leverage, as the fit has absorbed that share of it."""
-        by_block = summing_matrix(self.blocks, int(self.blocks.max()) + 1)
-        squares = by_block @ weights**2
-        leverage = np.minimum(squares / (squares.sum(axis=0) + TINY), 0.9)
-        return ((by_block @ (weights * self.residuals[:, None])) ** 2 / (1 - leverage)).sum(axis=0)
+
+def sandwich(weights: Floats, residuals: Floats, blocks: Ints) -> Floats:
+    """Each block is scaled up for its leverage, as the fit has absorbed that share of it."""
+    by_block = summing_matrix(blocks, int(blocks.max()) + 1)
+    squares = by_block @ weights**2
+    leverage = np.minimum(squares / (squares.sum(axis=0) + TINY), 0.9)
+    return ((by_block @ (weights * residuals[:, None])) ** 2 / (1 - leverage)).sum(axis=0)
 
 
 def _pearson_bias(fit: Solution[Any]) -> float:
@@ -138,26 +156,39 @@ def _processes(times: Floats, means: Floats) -> list[_Process]:
     distinct, slots = np.unique(times, return_inverse=True)
     by_time = summing_matrix(slots, len(distinct), np.sqrt(means / means.mean()))
     same_day = (0.0,) if len(distinct) < len(times) else ()
-    return [_Process.of(by_time, np.diff(distinct), rho) for rho in same_day + _PERSISTENCE]
+    gaps = np.diff(distinct)
+    return [_Process(by_time, Autoregression.of(gaps, rho)) for rho in same_day + PERSISTENCE]
 
 
-def _match_moments(fit: Solution[Any], processes: list[_Process], order: Ints) -> Floats:
+def _match_moments(fit: Solution[Any], processes: list[_Process], times: Floats) -> Floats:
     """The non-negative mix of covariances K whose residuals are most like those seen.
 
     With M the fit's residual maker, ``E[r' K_i r] = sum_j share_j tr(M K_i M K_j)``. The traces
     matter, since strata and time splines take up much of the slow noise. Fixed random probes,
     laid out in time order, estimate them without any rows x rows matrix.
     """
-    signs = np.empty((len(order), _N_PROBES))
-    signs[order] = np.random.default_rng(0).choice([-1.0, 1.0], signs.shape)
-    probes = fit.residualise(signs)
+    probes = probes_of(fit, times)
     images = [probes, *(fit.residualise(process.times(probes)) for process in processes)]
     traces = np.array([[np.vdot(a, b) for b in images] for a in images])
     traces *= fit.df_residual / traces[0, 0]
     r = fit.residuals
     seen = np.array([r @ r, *(r @ process.times(r) for process in processes)])
+    return nonnegative_mix(traces, seen)
 
+
+def probes_of(fit: Solution[Any], times: Floats, seed: int = 0) -> Floats:
+    """What the fit leaves of some fixed white noise, which does not depend on the row order."""
+    signs = np.empty((len(times), _N_PROBES))
+    order = np.lexsort((fit.means, fit.counts.y, times))
+    signs[order] = np.random.default_rng(seed).choice([-1.0, 1.0], signs.shape)
+    return fit.residualise(signs)
+
+
+def nonnegative_mix(traces: Floats, seen: Floats) -> Floats:
+    """The shares, none negative, that bring ``traces @ shares`` nearest to ``seen``."""
     values, vectors = np.linalg.eigh(traces)
-    kept = values > 1e-10 * values[-1]
+    kept = values > 1e-10 * max(values[-1], 1)
+    if not kept.any():
+        return np.zeros(len(seen))
     roots, vectors = np.sqrt(values[kept]), vectors[:, kept]
     return nnls(roots[:, None] * vectors.T, vectors.T @ seen / roots)[0]

@@ -3,6 +3,15 @@
 from skepi.poisson.candidates import Extension, best_candidate
 from skepi.poisson.counts import Counts
 from skepi.poisson.fit import PoissonFit, fit_poisson
+from skepi.poisson.pooled import fit_pooled
 from skepi.poisson.score import held_out_score
 
-__all__ = ["Counts", "Extension", "PoissonFit", "best_candidate", "fit_poisson", "held_out_score"]
+__all__ = [
+    "Counts",
+    "Extension",
+    "PoissonFit",
+    "best_candidate",
+    "fit_poisson",
+    "fit_pooled",
+    "held_out_score",
+]

@@ -54,19 +54,21 @@ def _triangular_factor(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
-def orthonormal_basis(centred: Floats, sizes: Floats) -> Basis:
+def orthonormal_basis(centred: Floats, sizes: Floats, variation: Floats | float = 0.0) -> Basis:
     """Keep, in order, each column that those before it do not explain.
 
     ``sizes`` are the columns' norms before centring, which tell rounding noise from variation.
+    If other columns have already been taken out of these, ``variation`` is their norm before that.
     """
     width = centred.shape[1]
     upper = np.zeros((width, width))
     upper[: len(centred)] = _triangular_factor(centred)
     norms = np.linalg.norm(upper, axis=0)
-    varies = norms > _ROUNDING * sizes
+    noise = _ROUNDING * sizes + _REDUNDANT * variation
+    varies = norms > noise
     scale = np.where(varies, norms, np.where(sizes > 0, sizes, 1.0))
     upper *= varies / scale
-    tolerance = _REDUNDANT + _ROUNDING * sizes / scale
+    tolerance = _REDUNDANT + noise / scale
 
     kept = np.flatnonzero(varies)
     while True:

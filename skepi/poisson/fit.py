@@ -69,28 +69,32 @@ class Solution(Generic[_Curvature]):
 
 
 @dataclass(frozen=True)
-class PoissonFit(Solution[Information]):
-    """A solution that knows the columns it came from."""
+class PoissonFit(Solution[_Curvature]):
+    """A solution that knows the columns it came from: all, or the common ones of a pooled fit."""
 
     basis: Basis
 
     @property
     def coef(self) -> Floats:
         """One coefficient per column; zero for a redundant one."""
-        return self.basis.transform @ self.weights
+        return self.basis.transform @ self.weights[self._n_own :]
 
     def estimable(self, contrasts: Floats) -> Bools:
         return self.basis.estimable(contrasts)
 
     def directions(self, contrasts: Floats) -> Floats:
         """Rows of contrasts on the coefficients, as columns of contrasts on ``weights``."""
-        return (contrasts @ self.basis.transform).T
+        return np.pad((contrasts @ self.basis.transform).T, [(self._n_own, 0), (0, 0)])
 
     def bounded(self, contrasts: Floats) -> Bools:
         """Whether each contrast has a finite estimate."""
         directions = self.directions(contrasts)
         variances = (directions * self.information.solve(directions)).sum(axis=0)
         return VANISHED * np.abs(variances) <= (directions**2).sum(axis=0)
+
+    @property
+    def _n_own(self) -> int:
+        return len(self.weights) - self.basis.transform.shape[1]
 
 
 def whiten(counts: Counts, design: Floats, means: Floats) -> tuple[Basis, Floats]:
@@ -105,7 +109,7 @@ def whiten(counts: Counts, design: Floats, means: Floats) -> tuple[Basis, Floats
     return basis, columns
 
 
-def fit_poisson(counts: Counts, design: Floats) -> PoissonFit:
+def fit_poisson(counts: Counts, design: Floats) -> PoissonFit[Information]:
     """Fit ``log E y = offset + stratum + design @ coef``.
 
     Of columns that repeat each other the first is kept, so confounders go before exposures.

@@ -1,24 +1,33 @@
 """The held-out score."""
 
+from collections.abc import Iterable
+
 from skepi._arrays import Floats
 from skepi.exceptions import SkepiError
 from skepi.poisson.counts import Counts
 from skepi.poisson.fit import fit_poisson
 
 
-def held_out_score(counts: Counts, confounders: Floats, log_rate_ratio: Floats) -> float:
-    """The share of the adjustment-only deviance that a fixed exposure effect removes."""
-    alone = fit_poisson(counts, confounders)
-    if alone.df_residual < 1:
+def held_out_score(cities: Iterable[tuple[Counts, Floats, Floats]]) -> float:
+    """The share of the adjustment-only deviance that a fixed exposure effect removes.
+
+    Each city comes as its counts, its confounders and its days' log rate ratios.
+    """
+    n_rows, df, events, without, with_effect = 0, 0, 0.0, 0.0, 0.0
+    for counts, confounders, log_rate_ratio in cities:
+        alone = fit_poisson(counts, confounders)
+        shifted = Counts.of(counts.y, counts.strata, counts.offset + log_rate_ratio)
+        n_rows, df = n_rows + len(counts.y), df + max(alone.df_residual, 0)
+        events, without = events + counts.totals.sum(), without + alone.deviance
+        with_effect += fit_poisson(shifted, confounders).deviance
+    if df < 1:
         raise SkepiError(
-            f"The adjustment leaves no degrees of freedom on these {len(counts.y)} rows, so they "
+            f"The adjustment leaves no degrees of freedom on these {n_rows} rows, so they "
             "cannot be scored. Use larger folds that keep strata whole, such as GroupKFold by year."
         )
-    with_effect = Counts.of(counts.y, counts.strata, counts.offset + log_rate_ratio)
-    deviance = fit_poisson(with_effect, confounders).deviance
-    if alone.deviance <= 1e-12 * counts.totals.sum():
+    if without <= 1e-12 * events:
         raise SkepiError(
             "The adjustment alone fits these rows exactly, so there is nothing left to score. "
             "Check that the counts vary and that no confounder is made from them."
         )
-    return 1 - deviance / alone.deviance
+    return 1 - with_effect / without

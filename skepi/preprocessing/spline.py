@@ -11,7 +11,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
-from skepi.exceptions import ExtrapolationWarning, SkepiError, check_memory, stops_searches, warn
+from skepi.exceptions import (
+    ExtrapolationWarning,
+    SkepiError,
+    TooFewDaysError,
+    check_memory,
+    stops_searches,
+    warn,
+)
 from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 
 _FEWER = "Use a smaller df or fewer knots."
@@ -241,7 +248,7 @@ def _boundary(x: Floats, boundary_knots: Any, name: str) -> tuple[float, float]:
         raise SkepiError(f"A spline cannot be placed on {name!r}, which {cause}.")
     if boundary_knots is None:
         if x.min() == x.max():
-            raise SkepiError(
+            raise TooFewDaysError(
                 f"{name!r} is constant ({x[0]:g} in {len(x)} sample(s)), so a spline of it has "
                 "nothing to follow. Leave it out."
             )

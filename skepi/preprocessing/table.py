@@ -3,6 +3,7 @@
 import difflib
 from collections import Counter
 from collections.abc import Iterable
+from copy import copy
 from numbers import Integral
 from typing import Any
 
@@ -74,6 +75,12 @@ class Table:
         table = cls(pd.DataFrame({role: data}, copy=False), role)
         table.index = index
         return table
+
+    def header(self) -> "Table":
+        """The names without the data, to send to another process."""
+        header = copy(self)
+        header.data = header.index = None
+        return header
 
     def column(self, name: str) -> Any:
         """The column's values, as a NumPy or pandas array."""

@@ -1,4 +1,4 @@
-"""A city whose deaths depend on a known tree of pollutant levels."""
+"""Cities whose deaths depend on a known tree of pollutant levels."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from skepi._arrays import Bools, Floats, Ints
-from skepi._parameters import check_count, check_number, generator
+from skepi._parameters import check_count, check_number, draw_seed, generator
 from skepi.exceptions import SkepiError, listed
 from skepi.simulate import series
 
@@ -87,9 +87,8 @@ def make_day_types(
     rng, dates = generator(random_state), series.consecutive_days(start, n_days)
     temperature, dew_point = series.weather(rng, dates)
     pollutants = series.pollution(rng, temperature, n_pollutants)
-    cuts = {name: np.quantile(values, _QUANTILES).tolist() for name, values in pollutants.items()}
-    levels = {name: 1 + np.searchsorted(cuts[name], pollutants[name]) for name in pollutants}
-    rate_ratio = _rate_ratios(effects, levels)
+    cuts = _cuts(pollutants)
+    rate_ratio = _rate_ratios(effects, pollutants, cuts)
     expected = series.baseline(dates, temperature, mean_count) * rate_ratio
     deaths = series.counts(rng, expected, dispersion, serial_correlation)
     columns = {"date": dates, "deaths": deaths, "temperature": temperature, "dew_point": dew_point}
@@ -99,12 +98,95 @@ def make_day_types(
     )
 
 
-def _rate_ratios(effects: Effects, levels: Mapping[str, Ints]) -> Floats:
+def make_cities(
+    n_cities: int = 3,
+    n_days: int = 2922,
+    *,
+    n_pollutants: int = 3,
+    mean_count: float | Sequence[float] = 100,
+    effects: Effects = _TREE,
+    dispersion: float | Sequence[float] = 1.2,
+    serial_correlation: float = 0.0,
+    closeness: float = 0.0,
+    start: Any = "2000-01-01",
+    random_state: int | np.random.RandomState | np.random.Generator | None = None,
+) -> Bunch:
+    """Simulate several cities in which the same types of day are harmful.
+
+    The cuts are quantiles of all cities' days together. All else is as in ``make_day_types``.
+
+    Parameters
+    ----------
+    n_cities : int, default=3
+    mean_count, dispersion : float, or one for each city
+    closeness : float, default=0.0
+        The correlation between cities, from 0 to below 1, of the day-to-day changes in weather,
+        in pollution and in the noise behind the overdispersion.
+    n_days, n_pollutants, effects, serial_correlation, start, random_state
+        As in ``make_day_types``.
+
+    Returns
+    -------
+    sklearn.utils.Bunch
+        As from ``make_day_types``, with a row for each city and day, and ``city`` from 1.
+
+    Examples
+    --------
+    >>> make_cities(2, 365, mean_count=[300, 20], random_state=0).frame.shape
+    (730, 8)
+    """
+    rng, dates = generator(random_state), series.consecutive_days(start, n_days)
+    sizes = _each_city("mean_count", mean_count, check_count("n_cities", n_cities))
+    dispersions = _each_city("dispersion", dispersion, n_cities)
+    closeness, seed = check_number("closeness", closeness, 0, 1, closed="left"), draw_seed(rng)
+    cities, frames = [series.Neighbour(rng, seed, closeness) for _ in sizes], []
+    for number, city in enumerate(cities, start=1):
+        temperature, dew_point = series.weather(city, dates)
+        pollutants = series.pollution(city, temperature, n_pollutants)
+        columns = {
+            "city": number,
+            "date": dates,
+            "temperature": temperature,
+            "dew_point": dew_point,
+        }
+        frames.append(pd.DataFrame(columns | pollutants))
+    frame = pd.concat(frames, ignore_index=True)
+    pollutants = {name: frame[name].to_numpy() for name in pollutants}
+    cuts = _cuts(pollutants)
+    rate_ratio = _rate_ratios(effects, pollutants, cuts)
+    baselines = zip(frames, sizes, strict=True)
+    expected = rate_ratio * np.concatenate(
+        [series.baseline(dates, days.temperature.to_numpy(), size) for days, size in baselines]
+    )
+    parts = zip(cities, np.split(expected, n_cities), dispersions, strict=True)
+    frame.insert(
+        2, "deaths", np.concatenate([series.counts(*p, serial_correlation) for p in parts])
+    )
+    return Bunch(
+        frame=frame, exposures=list(pollutants), cuts=cuts, rate_ratio=rate_ratio, expected=expected
+    )
+
+
+def _each_city(name: str, value: Any, n_cities: int) -> list[Any]:
+    values = list(value) if np.ndim(value) == 1 else [value] * n_cities
+    if len(values) != n_cities:
+        raise SkepiError(f"{name} has {len(values)} values, but there are {n_cities} cities.")
+    return values
+
+
+def _cuts(pollutants: Mapping[str, Floats]) -> dict[str, list[float]]:
+    return {name: np.quantile(values, _QUANTILES).tolist() for name, values in pollutants.items()}
+
+
+def _rate_ratios(
+    effects: Effects, pollutants: Mapping[str, Floats], cuts: Mapping[str, list[float]]
+) -> Floats:
     if not isinstance(effects, list | tuple) or not all(map(_is_effect, effects)):
         raise SkepiError(
             "effects must be a list of (leaf, rate ratio) pairs, such as "
             f"[({{'o3': 4, 'no2': [3, 4]}}, 1.05)], or [] for no effect, not {effects!r}."
         )
+    levels = {name: 1 + np.searchsorted(cuts[name], pollutants[name]) for name in pollutants}
     exposed = np.max(list(levels.values()), axis=0) > 1
     ratios = np.ones(len(exposed))
     for leaf, ratio in effects:

@@ -1,6 +1,6 @@
 """Daily weather, pollution and deaths, with about the moments of Seoul in 2000-07."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.signal import lfilter
@@ -34,6 +34,23 @@ _NAMED = {
 _UNNAMED = _Pollutant(20.0, 0.45, 0.05, 0.90)
 
 
+class Neighbour:
+    """A city's random numbers. Its normal draws correlate with those of others on the same seed."""
+
+    def __init__(self, own: np.random.Generator, seed: int, closeness: float) -> None:
+        self.own, self.regional, self.closeness = own, np.random.default_rng(seed), closeness
+
+    def standard_normal(self, shape: tuple[int, ...]) -> Floats:
+        regional, own = self.regional.standard_normal(shape), self.own.standard_normal(shape)
+        return np.sqrt(self.closeness) * regional + np.sqrt(1 - self.closeness) * own
+
+    def poisson(self, means: Floats) -> Ints:
+        return self.own.poisson(means)
+
+
+Chance: TypeAlias = np.random.Generator | Neighbour
+
+
 def consecutive_days(start: Any, n_days: int) -> Dates:
     first = as_dates(np.array([str(start)], dtype=object), "start")[0]
     if np.isnat(first):
@@ -41,14 +58,14 @@ def consecutive_days(start: Any, n_days: int) -> Dates:
     return first + np.arange(check_count("n_days", n_days))
 
 
-def autoregressive(rng: np.random.Generator, correlation: float, *shape: int) -> Floats:
+def autoregressive(rng: Chance, correlation: float, *shape: int) -> Floats:
     """Stationary AR(1) series of unit variance, along the last axis."""
     shocks = rng.standard_normal(shape)
     shocks[..., 1:] *= np.sqrt(1 - correlation**2)
     return lfilter([1.0], [1.0, -correlation], shocks)
 
 
-def weather(rng: np.random.Generator, dates: Dates) -> tuple[Floats, Floats]:
+def weather(rng: Chance, dates: Dates) -> tuple[Floats, Floats]:
     """Temperature and dew point, in Celsius."""
     anomaly, dryness = autoregressive(rng, 0.7, 2, len(dates))
     winter = _winter(dates)
@@ -56,7 +73,7 @@ def weather(rng: np.random.Generator, dates: Dates) -> tuple[Floats, Floats]:
     return temperature, temperature - 7.0 * np.exp(0.2 * winter + 0.38 * dryness)
 
 
-def pollution(rng: np.random.Generator, temperature: Floats, n: int) -> dict[str, Floats]:
+def pollution(rng: Chance, temperature: Floats, n: int) -> dict[str, Floats]:
     """Concentrations that follow the temperature and build up together in still air."""
     check_count("n_pollutants", n)
     names = [*_NAMED, *(f"pollutant{k + 1}" for k in range(len(_NAMED), n))][:n]
@@ -81,9 +98,7 @@ def baseline(dates: Dates, temperature: Floats, mean_count: float) -> Floats:
     return mean_count * rate / rate.mean()
 
 
-def counts(
-    rng: np.random.Generator, means: Floats, dispersion: float, serial_correlation: float
-) -> Ints:
+def counts(rng: Chance, means: Floats, dispersion: float, serial_correlation: float) -> Ints:
     """Poisson-lognormal counts with these means, and variances of ``dispersion * means``."""
     check_number("dispersion", dispersion, 1, 1e6, closed="left")
     check_number("serial_correlation", serial_correlation, -1, 1, closed="neither")

@@ -13,8 +13,8 @@ from skepi._parameters import check_choice, check_count, check_number, draw_seed
 from skepi.adjustment import Adjustment
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
-from skepi.exceptions import SkepiError, check_memory, stops_searches, warn
-from skepi.glm.base import CountModel
+from skepi.exceptions import TooFewDaysError, check_memory, stops_searches, warn
+from skepi.glm.base import CountModel, fixed_dispersion
 from skepi.inference.plot import ForestDisplay
 from skepi.poisson import Counts
 from skepi.preprocessing.table import Table
@@ -161,7 +161,7 @@ class DayTypeTree(CountModel):
         allows only for serial correlation. It is not valid on the counts that grew the tree.
         """
         model = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
-        return self._report.leaf_table(model, confidence_level)
+        return self._report.table(model, confidence_level)
 
     def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """The events, and their fraction, due to each leaf and to ``"all"`` together.
@@ -192,7 +192,7 @@ class DayTypeTree(CountModel):
     def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
         seed = draw_seed(self.random_state)
         super()._fit(table, protocol, records)
-        self._report = TreeReport(self._grid, self._tree, self._model, self.min_days, seed)
+        self._report = TreeReport(self._grid, self._model, self.min_days, seed, self._tree)
         self.cuts_ = {name: list(cuts) for name, cuts in self._grid.cuts.items()}
         self.splits_ = self._report.splits()
         self.leaves_ = {
@@ -218,7 +218,7 @@ class DayTypeTree(CountModel):
             grid.whole,
             limits,
             within_node=within_node,
-            dispersion=self._fixed_dispersion(),
+            dispersion=fixed_dispersion(self.dispersion),
         )
 
     def _limits(self) -> Limits:
@@ -248,9 +248,9 @@ def _check_referent(grid: Grid, n_referent: int, n_days: int) -> None:
     referent = grid.describe(grid.referent)
     remedy = "Widen the lowest levels with a higher first quantile or cut, or use fewer exposures."
     if n_referent == 0:
-        raise SkepiError(f"There are no referent days, with {referent}. {remedy}")
+        raise TooFewDaysError(f"There are no referent days, with {referent}. {remedy}")
     if n_referent == n_days:
-        raise SkepiError(
+        raise TooFewDaysError(
             f"Every day is a referent day, with {referent}. Check that the exposures vary and "
             "that the cuts are in their units."
         )

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from math import prod
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skepi._arrays import Bools, Floats, Ints
 from skepi.adjustment.study import Protocol
@@ -20,6 +22,17 @@ class Box:
 
     def holds(self, levels: Ints) -> Bools:
         return np.asarray(((levels >= self.low) & (levels <= self.high)).all(axis=1))
+
+    @property
+    def n_day_types(self) -> int:
+        """Not counting the referent."""
+        spans = (high - low + 1 for low, high in zip(self.low, self.high, strict=True))
+        return prod(spans) - (max(self.low) == 1)
+
+    def spell(self) -> str:
+        """Such as ``"1-2/1/2-3"``."""
+        spans = zip(self.low, self.high, strict=True)
+        return "/".join(str(low) if low == high else f"{low}-{high}" for low, high in spans)
 
     def halves(self, exposure: int, level: int) -> tuple["Box", "Box"]:
         """The day-types at or below a level of one exposure, and those above it."""
@@ -78,6 +91,21 @@ class Grid:
             elif low > 1:
                 conditions.append(f"{name} > {cuts[low - 2]:g}")
         return " and ".join(conditions)
+
+    def conditions(self, box: Box) -> str:
+        """The days of a box, once the referent is withheld."""
+        parts = [self.describe(box), "not referent" * (box.low == self.referent.low)]
+        return " and ".join(filter(None, parts))
+
+
+def distinct_day_types(levels: Ints) -> tuple[Ints, Ints]:
+    """The day-types that occur, in order, and each day's position among them."""
+    codes = np.zeros(len(levels), dtype=np.int64)
+    for column in levels.T:
+        codes = pd.factorize(codes * (column.max(initial=0) + 1) + column, sort=True)[0]
+    examples = np.empty(codes.max(initial=-1) + 1, dtype=np.intp)
+    examples[codes] = np.arange(len(codes))
+    return levels[examples], codes
 
 
 def spell(levels: Ints) -> list[str]:

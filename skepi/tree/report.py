@@ -1,30 +1,111 @@
-"""A grown tree with its final fit, and the tables and text that describe it."""
+"""Boxes of day-types with their fit, and the tables and text that describe them."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skepi._arrays import Ints
+from skepi._arrays import Bools, Ints
 from skepi.glm.diagnostics import attributable
-from skepi.glm.model import AdjustedFit
-from skepi.inference.selection import Allowance, log_p_value
-from skepi.poisson import PoissonFit, fit_poisson
+from skepi.glm.model import ColumnsFit
+from skepi.inference.selection import ANY, Allowance, log_p_value
+from skepi.poisson import PoissonFit
 from skepi.tree.grow import Tree
-from skepi.tree.levels import Grid
-from skepi.tree.search import BoxSearch, box_statistics
+from skepi.tree.levels import Grid, distinct_day_types
+from skepi.tree.search import BoxSearch, score_statistics
 
 
 @dataclass(frozen=True)
-class TreeReport:
-    """The allowance for the search is worked out on first use, so that tuning never pays for it."""
+class BoxReport(ABC):
+    """The allowance for the search is worked out on first use, so that tuning never pays for it.
+
+    ``min_days`` is the smallest box that the search could have found.
+    """
 
     grid: Grid
-    tree: Tree
-    model: AdjustedFit
+    model: ColumnsFit
     min_days: int
     seed: int
+
+    @property
+    @abstractmethod
+    def groups(self) -> pd.Series:
+        """The box behind each of the model's columns, by label; None for days that form no box."""
+
+    @abstractmethod
+    def _tested(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
+        """The members and the sizes of the boxes to test against all other days."""
+
+    def summary(self, confidence_level: float, n_searches: int = 1) -> pd.DataFrame:
+        search = self._allowance([*self.groups], n_searches)
+        return self.table(self.model, confidence_level, search)
+
+    def table(
+        self, model: ColumnsFit, confidence_level: float, search: Allowance | None = None
+    ) -> pd.DataFrame:
+        groups, days = self.groups, model.columns.sum(axis=0).astype(np.int64)
+        table = model.effects(np.eye(len(groups), len(days))).table(confidence_level, search)
+        table.insert(0, "days", days[: len(groups)])
+        table["conditions"] = [
+            self.grid.conditions(box) if box else "any other day-type" for box in groups
+        ]
+        table["relative_to"] = self.grid.describe(self.grid.referent)
+        table["referent_days"] = len(model.columns) - days.sum()
+        return table.set_axis(groups.index)
+
+    def attributable(self, confidence_level: float) -> pd.DataFrame:
+        groups, search = self.groups, self._allowance([*self.groups, self.grid.whole])
+        table = attributable(self.model, self.model.columns, confidence_level, search, len(groups))
+        table["relative_to"] = self.grid.describe(self.grid.referent)
+        return table.set_axis(pd.Index([*groups.index, "all"], name=groups.index.name))
+
+    def search_p_value(self) -> float:
+        day_types, types = distinct_day_types(self.levels)
+        members, sizes = self._tested(day_types, np.bincount(types))
+        z = score_statistics(self._alone, self.model.noise, members, types)
+        return float(self.search.against_other_days.p_values(z, sizes).min())
+
+    def sizes(self, boxes: list[Any]) -> Ints:
+        return np.array([self.grid.size(box) if box else ANY for box in boxes])
+
+    @property
+    def levels(self) -> Ints:
+        return self.grid.levels(self.model.exposures)
+
+    @cached_property
+    def n_contrasts(self) -> int:
+        """The day-types that occur, besides the referent."""
+        return len(distinct_day_types(self.levels)[0]) - 1
+
+    @cached_property
+    def search(self) -> BoxSearch:
+        noise = self.model.noise
+        return BoxSearch.of(self._alone, noise, self.grid, self.levels, self.min_days, self.seed)
+
+    @cached_property
+    def _alone(self) -> PoissonFit:
+        return self.model.alone()
+
+    def _allowance(self, boxes: list[Any], n_searches: int = 1) -> Allowance:
+        null = self.search.against_referent
+        return Allowance(null, self.sizes(boxes), self.n_contrasts, n_searches)
+
+
+@dataclass(frozen=True)
+class TreeReport(BoxReport):
+    tree: Tree
+
+    @property
+    def groups(self) -> pd.Series:
+        boxes = {leaf: self.tree.boxes[leaf] for leaf in self.tree.leaves}
+        return pd.Series(boxes).rename_axis("leaf")
+
+    def _tested(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
+        nodes, exposed = [*self.tree.boxes.values()], ~self.grid.referent.holds(day_types)
+        return np.array([box.holds(day_types) & exposed for box in nodes]), self.sizes(nodes)
 
     def splits(self) -> pd.DataFrame:
         names, splits = list(self.grid.cuts), self.tree.splits.values()
@@ -37,34 +118,6 @@ class TreeReport:
             "rate_ratio": np.exp([s.log_ratio for s in splits]),
         }
         return pd.DataFrame(columns, index=pd.Index(self.tree.splits, dtype=np.int64, name="node"))
-
-    def summary(self, confidence_level: float) -> pd.DataFrame:
-        search = Allowance(self._search.against_referent, self._sizes(self.tree.leaves))
-        return self.leaf_table(self.model, confidence_level, search)
-
-    def leaf_table(
-        self, model: AdjustedFit, confidence_level: float, search: Allowance | None = None
-    ) -> pd.DataFrame:
-        leaves, days = self.tree.leaves, model.columns.sum(axis=0).astype(np.int64)
-        table = model.effects(np.eye(len(leaves))).table(confidence_level, search)
-        table.insert(0, "days", days)
-        table["conditions"] = [self._conditions(leaf) for leaf in leaves]
-        table["relative_to"] = self.grid.describe(self.grid.referent)
-        table["referent_days"] = len(model.columns) - days.sum()
-        return table.set_axis(pd.Index(leaves, name="leaf"))
-
-    def attributable(self, confidence_level: float) -> pd.DataFrame:
-        search = Allowance(self._search.against_referent, self._sizes([*self.tree.leaves, 1]))
-        table = attributable(self.model, self.model.columns, confidence_level, search)
-        table["relative_to"] = self.grid.describe(self.grid.referent)
-        return table.set_axis(pd.Index([*self.tree.leaves, "all"], name="leaf"))
-
-    def search_p_value(self) -> float:
-        boxes = self.tree.boxes
-        z = box_statistics(
-            self._alone, self.model.noise, self.grid, self._levels, [*boxes.values()]
-        )
-        return float(self._search.against_other_days.p_values(z, self._sizes([*boxes])).min())
 
     def text(self, confidence_level: float) -> str:
         summary = self.summary(confidence_level)
@@ -88,24 +141,3 @@ class TreeReport:
 
         write(1, "other days", "")
         return "\n".join(lines)
-
-    def _conditions(self, leaf: int) -> str:
-        box = self.tree.boxes[leaf]
-        parts = [self.grid.describe(box), "not referent" * (box.low == self.grid.referent.low)]
-        return " and ".join(filter(None, parts))
-
-    def _sizes(self, nodes: list[int]) -> Ints:
-        return np.array([self.grid.size(self.tree.boxes[node]) for node in nodes])
-
-    @property
-    def _levels(self) -> Ints:
-        return self.grid.levels(self.model.study.exposures)
-
-    @cached_property
-    def _alone(self) -> PoissonFit:
-        return fit_poisson(self.model.fit.counts, self.model.study.confounding.confounders)
-
-    @cached_property
-    def _search(self) -> BoxSearch:
-        noise = self.model.noise
-        return BoxSearch.of(self._alone, noise, self.grid, self._levels, self.min_days, self.seed)

@@ -10,15 +10,17 @@ from math import comb
 from typing import Any
 
 import numpy as np
+from sklearn.utils import gen_batches
 
-from skepi._arrays import Floats, Ints
+from skepi._arrays import Bools, Floats, Ints
 from skepi.inference.selection import SearchNull, null_maxima
-from skepi.inference.serial import Noise
+from skepi.inference.serial import NoiseModel
 from skepi.poisson.counts import TINY
 from skepi.poisson.fit import Solution
 from skepi.tree.grow import DEEPEST
-from skepi.tree.levels import Box, Grid
+from skepi.tree.levels import Grid, distinct_day_types
 
+_BATCH = 16  # columns of scores at a time
 _MOST_BOXES = 4000
 _MOST_SCORES = 512
 _MOST_CELLS = 2**25  # of the rows x scores matrix
@@ -29,7 +31,8 @@ class BoxSearch:
     """The scores of the simplest boxes at the adjustment-only fit.
 
     ``boxes`` are rows of weights on some basic scores, and never hold the referent. The first is
-    the root. ``counts`` are the boxes of every size, listed here or not.
+    the root. ``counts`` are the boxes of every size, listed here or not. ``members`` are the
+    day-types in each box, and ``z`` is its score statistic under the model of the noise.
     """
 
     boxes: Floats
@@ -37,13 +40,22 @@ class BoxSearch:
     counts: Floats
     information: Floats
     covariance: Floats
+    members: Bools
+    z: Floats
     seed: int
 
     @classmethod
     def of(
-        cls, alone: Solution[Any], noise: Noise, grid: Grid, levels: Ints, min_days: int, seed: int
+        cls,
+        alone: Solution[Any],
+        noise: NoiseModel,
+        grid: Grid,
+        levels: Ints,
+        min_days: int,
+        seed: int,
     ) -> "BoxSearch":
-        day_types, types, days = np.unique(levels, axis=0, return_inverse=True, return_counts=True)
+        day_types, types = distinct_day_types(levels)
+        days = np.bincount(types)
         most_scores = np.clip(_MOST_CELLS // len(levels), 64, _MOST_SCORES)
         few_types = len(day_types) <= most_scores
         counts = count_boxes(grid.whole.high)
@@ -58,8 +70,20 @@ class BoxSearch:
         counts[: sizes.max() + 1] = np.bincount(sizes)
         basis = np.eye(len(day_types)) if few_types else members.T
         boxes = members if few_types else np.eye(len(members))
-        scores = alone.efficient_scores(basis[types.ravel()])
-        return cls(boxes, sizes, counts, scores.T @ scores, noise.covariance(scores), seed)
+        scores = np.empty((len(levels), basis.shape[1]))
+        for batch in gen_batches(basis.shape[1], _BATCH):
+            scores[:, batch] = alone.efficient_scores(basis[:, batch][types])
+        covariance = noise.covariance(scores)
+        spreads = np.sqrt(np.abs(((boxes @ covariance) * boxes).sum(axis=1)))
+        z = boxes @ (alone.residuals @ scores) / np.maximum(spreads, 1e-6 * spreads.max() + TINY)
+        return cls(boxes, sizes, counts, scores.T @ scores, covariance, members > 0, z, seed)
+
+    def strongest(self, days: Ints, min_days: int) -> tuple[Bools, Ints]:
+        """The members and sizes of the boxes that stand out most: two of each size."""
+        allowed = np.flatnonzero((self.members @ days >= min_days) | (self.sizes == 0))
+        ranked = allowed[np.argsort(-np.abs(self.z[allowed]), kind="stable")]
+        best = np.concatenate([ranked[self.sizes[ranked] == k][:2] for k in np.unique(self.sizes)])
+        return self.members[best], self.sizes[best]
 
     @cached_property
     def against_other_days(self) -> SearchNull:
@@ -79,15 +103,17 @@ class BoxSearch:
         return SearchNull.of(maxima, self.counts)
 
 
-def box_statistics(
-    alone: Solution[Any], noise: Noise, grid: Grid, levels: Ints, boxes: list[Box]
+def score_statistics(
+    alone: Solution[Any], noise: NoiseModel, members: Bools, types: Ints
 ) -> Floats:
-    """Score statistics for each box's non-referent days against all other days."""
-    inside = np.column_stack([box.holds(levels) for box in boxes])
-    inside &= ~grid.referent.holds(levels)[:, None]
-    scores = alone.efficient_scores(inside.astype(float))
-    testable = (scores**2).sum(axis=0) > 1e-9 * (alone.means @ inside)
-    return testable * (alone.residuals @ scores) / np.sqrt(noise.variances(scores) + TINY)
+    """For each row of ``members``, its day-types against all other days."""
+    z = np.empty(len(members))
+    for batch in gen_batches(len(members), _BATCH):
+        inside = members[batch].T[types]
+        scores = alone.efficient_scores(inside.astype(float))
+        testable = (scores**2).sum(axis=0) > 1e-9 * (alone.means @ inside)
+        z[batch] = testable * (alone.residuals @ scores) / np.sqrt(noise.variances(scores) + TINY)
+    return z
 
 
 def count_boxes(n_levels: tuple[int, ...]) -> Floats:

@@ -43,7 +43,7 @@ def test_the_covariance_equals_a_dense_one_across_gaps():
     dense = noise.white * np.eye(400)
     assert noise.processes
     for share, process in noise.processes:
-        dense += share * np.outer(loadings, loadings) * process.persistence**apart
+        dense += share * np.outer(loadings, loadings) * process.series.persistence**apart
     np.testing.assert_allclose(noise.covariance(weights), weights.T @ dense @ weights)
 
 

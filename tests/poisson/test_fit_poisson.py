@@ -205,7 +205,7 @@ def test_the_held_out_score_compares_two_glms(width, effect):
     alone, both = (glm(y, design, strata, offset + k * log_ratio).mu for k in (0, 1))
     deviance = sm.families.Poisson().deviance
     expected = 1 - (y @ np.log(y / both)) / (deviance(y, alone) / 2)
-    score = held_out_score(Counts.of(y, strata, offset), design, log_ratio)
+    score = held_out_score([(Counts.of(y, strata, offset), design, log_ratio)])
     assert score == pytest.approx(expected, rel=1e-6, abs=1e-12)
 
 
@@ -215,4 +215,6 @@ def test_the_held_out_score_compares_two_glms(width, effect):
 )
 def test_rows_that_cannot_be_scored_are_refused(y, strata, cause):
     with pytest.raises(SkepiError, match=cause):
-        held_out_score(Counts.of(np.array(y), np.array(strata)), np.empty((3, 0)), np.arange(3.0))
+        held_out_score(
+            [(Counts.of(np.array(y), np.array(strata)), np.empty((3, 0)), np.arange(3.0))]
+        )

@@ -1,0 +1,95 @@
+"""The base class of count models that span several cities."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from skepi._arrays import Floats
+from skepi._parameters import check_count
+from skepi.adjustment.records import Records
+from skepi.adjustment.study import Protocol, Study
+from skepi.adjustment.terms import WITHOUT_ADJUSTMENT
+from skepi.exceptions import SkepiError
+from skepi.glm.base import CountModel
+from skepi.glm.cities import CityResults, city_positions, split_cities
+from skepi.glm.curves import confounder_curves
+from skepi.glm.diagnostics import describe_fit, residual_autocorrelation
+from skepi.glm.model import AdjustedFit, counts_of, refuse_negative_counts, stratified
+from skepi.glm.pooled import PooledFit
+from skepi.poisson import Counts
+
+
+class MultiCityModel(CountModel):
+    """Each city has its own knots, strata and confounder effects. The exposures' are common."""
+
+    _model: PooledFit
+
+    def diagnostics(self) -> pd.DataFrame:
+        """By city: days used and dropped, events, strata, dispersion and autocorrelation."""
+        check_is_fitted(self)
+        table = self._each(describe_fit, axis=1)
+        dropped = table.index.str.startswith("days dropped")
+        table[dropped] = table[dropped].where(table[dropped].notna(), 0)
+        return table
+
+    def residual_autocorrelation(self, max_lag: int = 14) -> pd.DataFrame:
+        """The autocorrelation and partial autocorrelation of the residuals, by city and lag."""
+        check_is_fitted(self)
+        return self._each(residual_autocorrelation, check_count("max_lag", max_lag))
+
+    def confounder_curves(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Each city's fitted rate ratio along each confounder.
+
+        The intervals come from fitting the same terms to that city alone.
+        """
+        check_is_fitted(self)
+        cities = self._model.studies
+        curves = {c: confounder_curves(self._model.apart(c), confidence_level) for c in cities}
+        return pd.concat(curves, names=["city"]).droplevel(1)
+
+    def _each(self, describe: Any, *args: Any, axis: int = 0) -> pd.DataFrame:
+        tables = {city: describe(part, *args) for city, part in self._model.parts.items()}
+        return pd.concat(tables, names=["city"], axis=axis)
+
+    def _expected(self, records: Records) -> Floats:
+        known = {str(city): part for city, part in self._model.parts.items()}
+        expected = np.empty(len(records.rows))
+        for city, rows in city_positions(records, self._protocol.by).items():
+            if (part := known.get(str(city))) is None:
+                raise SkepiError(
+                    f"Unseen city: {city!r}. Expected counts need its adjustment, which was not "
+                    f"fitted. {WITHOUT_ADJUSTMENT}"
+                )
+            study = self._protocol_in(city).study(records.take(rows), fit=False)
+            baseline = part.expected(study.confounding, np.empty((len(rows), 0)))
+            expected[rows] = baseline * np.exp(self._log_ratios(study.exposures))
+        return expected
+
+    def _log_ratios(self, exposures: Floats) -> Floats:
+        return self._columns(exposures) @ self._model.coef
+
+    def _held_out(self, records: Records) -> Iterator[tuple[Study, Counts]]:
+        for city, own in split_cities(records, self._protocol.by).items():
+            study = self._protocol_in(city).study(own)
+            yield study, stratified(study)
+
+    def _fit_again(self, records: Records) -> PooledFit:
+        refuse_negative_counts(records.usable())
+        studies = CityResults.of(self._study_in, split_cities(records, self._protocol.by)).results
+        columns = np.vstack([self._columns(study.exposures) for study in studies.values()])
+        return PooledFit.of(studies, columns, self._model.fixed_dispersion)
+
+    def _study_in(self, city: Any, records: Records) -> Study:
+        """Refused, as in ``fit``, if its days cannot support its adjustment."""
+        study = self._protocol_in(city).study(records.usable())
+        AdjustedFit.of(study, counts_of(study), study.exposures[:, :0], None)
+        return study
+
+    def _protocol_in(self, city: Any) -> Protocol:
+        """A new city takes after the first, such as in its knots per year."""
+        designs = {str(name): study.design for name, study in self._model.studies.items()}
+        return replace(self._protocol, design=designs.get(str(city), next(iter(designs.values()))))

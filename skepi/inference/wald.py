@@ -1,0 +1,63 @@
+"""Tests of several effects at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from skepi._arrays import Floats
+from skepi.inference.effects import Effects, influence, log_ratios
+from skepi.inference.serial import NoiseModel
+from skepi.poisson import PoissonFit
+
+
+@dataclass(frozen=True)
+class WaldTest:
+    """Whether some contrasts are all zero. Those without a finite estimate are left out."""
+
+    df: int
+    statistic: float
+    naive_statistic: float
+
+    @classmethod
+    def of(cls, fit: PoissonFit, noise: NoiseModel, contrasts: Floats) -> "WaldTest":
+        estimates = log_ratios(fit, contrasts)
+        finite = np.isfinite(estimates)
+        if not finite.any():
+            return cls(0, np.nan, np.nan)
+        weights, estimates = influence(fit, contrasts[finite]), estimates[finite]
+        sizes = np.linalg.norm(weights, axis=0)
+        weights, estimates = weights / sizes, estimates / sizes
+        conventional = weights.T @ weights
+        naive = estimates @ np.linalg.solve(conventional, estimates) / noise.dispersion
+        modelled = estimates @ np.linalg.solve(noise.covariance(weights), estimates)
+        return cls(len(estimates), min(abs(modelled), naive), naive)
+
+    def row(self) -> pd.Series:
+        figures = {
+            "df": self.df,
+            "statistic": self.statistic,
+            "p_value": chdtrc(self.df, self.statistic),
+            "naive_statistic": self.naive_statistic,
+            "naive_p_value": chdtrc(self.df, self.naive_statistic),
+        }
+        return pd.Series(figures, dtype=object)
+
+
+def heterogeneity(cities: list[Effects]) -> pd.DataFrame:
+    """Cochran's Q and I-squared for each effect, over the cities where its estimate is finite."""
+    estimates = np.array([city.log_ratio for city in cities])
+    finite = np.isfinite(estimates)
+    estimates, n_cities = np.where(finite, estimates, 0), finite.sum(axis=0)
+    df = np.where(n_cities > 1, n_cities - 1, np.nan)
+    table = {"cities": n_cities}
+    for prefix in ("", "naive_"):
+        errors = np.array([getattr(city, f"{prefix}se") for city in cities])
+        weights = np.where(finite, errors**-2.0, 0)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            mean = (weights * estimates).sum(axis=0) / weights.sum(axis=0)
+            q = np.where(n_cities > 1, (weights * (estimates - mean) ** 2).sum(axis=0), np.nan)
+            table |= {f"{prefix}q": q, f"{prefix}i_squared": np.maximum(1 - df / q, 0)}
+        table[f"{prefix}p_value"] = chdtrc(df, q)
+    return pd.DataFrame(table)
