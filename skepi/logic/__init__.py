@@ -1,0 +1,5 @@
+"""Logic regression: Boolean rules that explain an outcome, such as a harmful heat day."""
+
+from skepi.logic.rule import Rule
+
+__all__ = ["Rule"]
