@@ -1,0 +1,27 @@
+"""The decorator of every numba kernel. Import it only from modules that are themselves loaded late.
+
+Kernels that call each other belong in one file: the cache does not notice a change in another.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning, and a division
+# by zero gives them, as in NumPy.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"reassoc", "contract"},
+}
+
+
+def compiled(function: _Function) -> _Function:
+    """Compile on the first call, and keep the result on disk if any cache folder is writable."""
+    try:
+        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:
+        return cast(_Function, numba.njit(**_OPTIONS)(function))
