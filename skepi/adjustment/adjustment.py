@@ -1,6 +1,7 @@
 """The public description of what to adjust for."""
 
 import keyword
+from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skepi.adjustment.design import Confounding, Design
 from skepi.adjustment.parse import parse_expression, parse_terms
 from skepi.adjustment.records import Records
+from skepi.adjustment.seasons import check_season, month_starts
 from skepi.exceptions import SkepiError
 from skepi.preprocessing.table import Table, remember_columns, table_as_fitted
 
@@ -25,7 +27,7 @@ class Adjustment(BaseEstimator):
     formula : str, optional
         Confounder terms, such as ``"ns(temperature, 4) + holiday(date, 'GB')"``. Besides
         formulaic's functions there are ``ns``, ``year``, ``month``, ``weekday``, ``day_of_year``,
-        ``season``, ``holiday`` and ``category``.
+        ``season``, ``season_year``, ``day_of_season``, ``holiday`` and ``category``.
     strata : str, optional
         Factors joined by ``:``. Days are compared only within their combinations.
     offset : str, optional
@@ -89,6 +91,58 @@ class Adjustment(BaseEstimator):
         strata = f"year({date}):month({date}):weekday({date})"
         return cls(" + ".join(filter(None, terms)), strata=strata, offset=offset)
 
+    @classmethod
+    def warm_season(
+        cls,
+        date: str = "date",
+        *,
+        months: Iterable[int] = (5, 6, 7, 8, 9),
+        country: str | None = None,
+        subdiv: str | None = None,
+        dew_point: str | None = None,
+        extra: str | None = None,
+        offset: str | None = None,
+    ) -> Self:
+        """A time-series model of the warm months alone. Rows in other months are left out.
+
+        Each year's season is a stratum and has its own natural spline, with a knot at the start
+        of each month. Weekdays are adjusted for.
+
+        Parameters
+        ----------
+        date : str
+            The date column.
+        months : sequence of int
+            Consecutive months. ``(11, 12, 1, 2, 3)`` is one season, named by its first year.
+        country, subdiv : str, optional
+            ISO codes, such as ``"US"`` and ``"GA"``, for an indicator of public holidays.
+        dew_point : str, optional
+            A column that gets a natural spline with two inner knots, at its tertiles.
+        extra : str, optional
+            More formula terms.
+        offset : str, optional
+
+        Examples
+        --------
+        >>> Adjustment.warm_season(months=(12, 1, 2)).strata
+        'season_year(date, (12, 1, 2))'
+        """
+        if subdiv and not country:
+            raise SkepiError(f"subdiv={subdiv!r} needs its country, such as country='US'.")
+        date, season = quoted(date), check_season(months)
+        _, *inner, length = month_starts(season).tolist()
+        year = f"season_year({date}, {season})"
+        knots = f"knots={inner}, boundary_knots=[0, {length - 1}]"
+        region = f", subdiv={subdiv!r}" if subdiv else ""
+        terms = [
+            f"{year}:ns(day_of_season({date}, {season}), {knots})",
+            f"weekday({date})",
+            country and f"holiday({date}, {country!r}{region})",
+            dew_point and f"ns({quoted(dew_point)}, 3)",
+            extra,
+        ]
+        return cls(" + ".join(filter(None, terms)), strata=year, offset=offset)
+
     def fit(self, frame: Any, y: Any = None) -> Self:
         """Learn knots and levels from the rows that have every column needed."""
         table, design = Table(frame), self._parse()
@@ -98,7 +152,8 @@ class Adjustment(BaseEstimator):
     def matrices(self, frame: Any) -> dict[str, Any]:
         """The fit params for these rows: those of ``confounders``, ``strata``, ``offset`` in use.
 
-        Every row keeps its place. An incomplete one holds NaN, and None as its stratum.
+        Every row keeps its place. One that is incomplete or out of season holds NaN, and None as
+        its stratum.
         """
         check_is_fitted(self)
         tables = {"X": table_as_fitted(self, frame)}

@@ -13,6 +13,7 @@ from formulaic.utils.cast import as_columns
 
 from skepi._arrays import Floats
 from skepi.adjustment.expression import Expression, Variable
+from skepi.adjustment.seasons import Months
 from skepi.adjustment.terms import WITHOUT_ADJUSTMENT, finite, plain
 from skepi.exceptions import SkepiError, check_memory, listed
 from skepi.preprocessing.columns import as_labels, as_numbers
@@ -67,6 +68,11 @@ class Design:
     def date(self) -> str | None:
         """The first column that is used as a date."""
         return next((v.name for v in self.variables if v.role == "date"), None)
+
+    @property
+    def months(self) -> Months | None:
+        """The months of its within-season terms, if it has any."""
+        return next((v.months for v in self.variables if v.months), None)
 
     def _expressions(self) -> Iterator[Expression]:
         for term in (self.strata, *self.terms):

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from skepi.adjustment.seasons import Months
 from skepi.adjustment.terms import FUNCTIONS
 from skepi.exceptions import SkepiError
 from skepi.preprocessing.columns import as_covariate, as_labels, as_numbers
@@ -21,12 +22,13 @@ DATE_TEXT = re.compile(r"\d+[-/.]\d+[-/.]\d+.*")
 
 
 class Variable(NamedTuple):
-    """A column, and how a formula uses it."""
+    """A column, and how a formula uses it. A date with ``months`` admits only rows in them."""
 
     name: str
     role: Role
     source: str = "X"
     optional: bool = False
+    months: Months | None = None
 
     @property
     def label(self) -> str:

@@ -14,7 +14,8 @@ import formulaic
 from formulaic.parser.algos.tokenize import tokenize
 
 from skepi.adjustment.expression import DATE_TEXT, Expression, Role, Variable
-from skepi.adjustment.terms import DATE_TERMS, STATEFUL
+from skepi.adjustment.seasons import check_season
+from skepi.adjustment.terms import DATE_TERMS, SEASON_TERMS, STATEFUL
 from skepi.exceptions import SkepiError
 
 _QUOTED = r"""("[^"]*"|'[^']*'|`[^`]*`)"""
@@ -181,6 +182,9 @@ class _Aliaser(ast.NodeTransformer):
         return node
 
     def _arguments(self, node: ast.Call, function: str) -> None:
+        if function in SEASON_TERMS:
+            node.args[0] = _code(self._alias(_date_in_season(node)))
+            return
         role: Role = "label" if function in ("C", "category") else "argument"
         if function in DATE_TERMS or any(word.arg == "per_year" for word in node.keywords):
             role = "date"
@@ -188,6 +192,22 @@ class _Aliaser(ast.NodeTransformer):
         if function != "C":  # the rest of C() names a contrast
             node.args[1:] = map(self.visit, node.args[1:])
             node.keywords = [self.visit(word) for word in node.keywords]
+
+
+def _date_in_season(node: ast.Call) -> Variable:
+    """The months are read here, since rows outside them must leave before anything is fitted."""
+    given = [*node.args, *(word.value for word in node.keywords)]
+    if node.args and len(given) == 2 and (name := _column_name(given[0])) is not None:
+        try:
+            months = ast.literal_eval(given[1])
+        except ValueError:
+            pass
+        else:
+            return Variable(name, "date", months=check_season(months))
+    raise SkepiError(
+        f"{ast.unparse(node)} needs a date column and its months written out, as in "
+        f"{ast.unparse(node.func)}(date, (5, 6, 7, 8, 9))."
+    )
 
 
 def _code(text: str) -> ast.expr:

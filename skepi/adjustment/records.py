@@ -10,8 +10,11 @@ import pandas as pd
 
 from skepi._arrays import Bools, Ints
 from skepi.adjustment.expression import Variable
+from skepi.adjustment.seasons import in_months
 from skepi.exceptions import TooFewDaysError, warn
 from skepi.preprocessing.table import Table
+
+OUT_OF_SEASON = "outside the months modelled"
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Records:
 
     @classmethod
     def read(cls, variables: Iterable[Variable], tables: Mapping[str, Table]) -> "Records":
+        """Read every row, but for those outside the months that a date is limited to."""
         variables, n_rows = list(dict.fromkeys(variables)), tables["X"].n_rows
         dates = {v.name: v.read(tables[v.source]) for v in variables if v.role == "date"}
         readings = {
@@ -41,7 +45,13 @@ class Records:
             else v.read(tables[v.source])
             for v in variables
         }
-        return cls(readings, np.arange(n_rows), n_rows)
+        records, outside = cls(readings, np.arange(n_rows), n_rows), np.zeros(n_rows, dtype=bool)
+        for variable, values in readings.items():
+            if variable.months:  # a missing date is a cause of its own
+                outside |= ~in_months(values, variable.months) & ~np.isnat(values)
+        if not outside.any():
+            return records
+        return records.take(~outside, {OUT_OF_SEASON: int(outside.sum())})
 
     def take(self, keep: Bools | Ints, dropped: Mapping[str, int] | None = None) -> "Records":
         readings = {variable: values[keep] for variable, values in self.readings.items()}
@@ -64,7 +74,13 @@ class Records:
         """The complete rows, with an error if there are none and a warning if many are lost."""
         complete = self.complete()
         n_rows, n_lost = len(self.rows), len(self.rows) - len(complete.rows)
-        causes = ", ".join(f"{cause}: {count}" for cause, count in complete.dropped.items())
+        causes = ", ".join(f"{k}: {n}" for k, n in complete.dropped.items() if k != OUT_OF_SEASON)
+        if not n_rows and OUT_OF_SEASON in self.dropped:
+            months = [v.months for v in self.readings if v.months][-1]
+            raise TooFewDaysError(
+                f"There are no usable rows: all are {OUT_OF_SEASON}, {months}. Give days in those "
+                "months, or change months=."
+            )
         if n_lost == n_rows:
             raise TooFewDaysError(
                 f"There are no usable rows ({causes}). Fill those columns or leave them out."

@@ -13,6 +13,7 @@ from skepi.adjustment.adjustment import Adjustment
 from skepi.adjustment.design import Confounding, Design
 from skepi.adjustment.expression import Expression, Role, Variable
 from skepi.adjustment.records import Records
+from skepi.adjustment.seasons import Months, check_months
 from skepi.exceptions import SkepiError, listed, warn
 from skepi.preprocessing.table import Table
 
@@ -40,7 +41,7 @@ class Protocol:
     """Which columns a model reads, and in what role.
 
     ``params`` names the columns of each fit param that ``fit`` was given, and ``by`` the column
-    that tells cities apart.
+    that tells cities apart. With ``months``, only rows in those months are read.
     """
 
     exposures: list[str]
@@ -48,6 +49,7 @@ class Protocol:
     design: Design
     params: dict[str, list[str]]
     by: str | None = None
+    months: Months | None = None
 
     @classmethod
     def of(
@@ -57,6 +59,7 @@ class Protocol:
         adjust: Any,
         date: Any = None,
         by: Any = None,
+        months: Any = None,
     ) -> "Protocol":
         """Settle the columns from an estimator's parameters and its training data."""
         table = tables["X"]
@@ -84,7 +87,7 @@ class Protocol:
             names = table.select(exposures)
         if not names:
             raise SkepiError("No exposure was selected. Name at least one column in exposures=.")
-        return cls(names, date, design, params, by)
+        return cls(names, date, design, params, by, _months_modelled(months, date, design))
 
     def variables(self, tables: Mapping[str, Table]) -> list[Variable]:
         """All that a fit needs: the outcome too, if it is among the tables."""
@@ -92,7 +95,10 @@ class Protocol:
         variables += [Variable(name, "number") for name in self.exposures]
         variables += self.design.variables
         variables[:0] = [] if self.by is None else [Variable(self.by, "label")]
-        return variables if self.date is None else [*variables, Variable(self.date, "date")]
+        if self.date is not None:
+            variables.append(Variable(self.date, "date"))
+            variables += [Variable(self.date, "date", months=self.months)] if self.months else []
+        return variables
 
     def read(self, tables: Mapping[str, Table]) -> Records:
         self._match_params(tables)
@@ -126,8 +132,8 @@ class Protocol:
         return np.column_stack([records.readings[Variable(n, "number")] for n in self.exposures])
 
     def undated(self) -> "Protocol":
-        """For calls that do not care about the order of days."""
-        return replace(self, date=None)
+        """For calls that do not care about the order of days. Picking months still needs dates."""
+        return self if self.months else replace(self, date=None)
 
     def _match_params(self, tables: Mapping[str, Table]) -> None:
         given = [name for name in _ROLES if name in tables]
@@ -184,6 +190,22 @@ def one_column(table: Table, selection: Any, parameter: str) -> str:
     if not isinstance(selection, str | int | np.integer):
         raise SkepiError(f"{parameter} must be the name or the position of one column of X.")
     return table.select(selection)[0]
+
+
+def _months_modelled(months: Any, date: str | None, design: Design) -> Months | None:
+    if months is None:
+        return design.months
+    chosen = check_months(months)
+    if date is None:
+        raise SkepiError(
+            f"months={chosen} needs dates to pick the rows by. Name the date column with date=."
+        )
+    if design.months and (outside := [month for month in chosen if month not in design.months]):
+        raise SkepiError(
+            f"months includes {outside}, outside the adjustment's season, {design.months}. Give "
+            "the adjustment the same months, as in Adjustment.warm_season(months=...)."
+        )
+    return chosen
 
 
 def _refuse_outcome_as_predictor(records: Records) -> None:

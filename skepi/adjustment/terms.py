@@ -14,6 +14,7 @@ from formulaic import FactorValues
 from formulaic.transforms import TRANSFORMS
 
 from skepi._arrays import Dates, Floats, Ints
+from skepi.adjustment.seasons import check_season, periods, season_days, season_years
 from skepi.exceptions import ExtrapolationWarning, SkepiError, TooFewDaysError, listed, warn
 from skepi.preprocessing.columns import as_labels, as_numbers
 from skepi.preprocessing.dates import as_dates
@@ -23,6 +24,7 @@ State = dict[str, Any]
 
 WITHOUT_ADJUSTMENT = "predict_rate_ratio and score do not need it."
 _LONG_GAP = 90  # days without data that count as a break in a series, such as between summers
+_REACH = 15  # days from the nearest fitted day within which a seasonal curve still holds
 _SEASONS = pd.CategoricalDtype(["DJF", "MAM", "JJA", "SON"])
 
 
@@ -60,17 +62,6 @@ def _days(dates: Any) -> Floats:
     return _dates(dates).astype(np.int64).astype(float)
 
 
-def _periods(days: Dates, unit: str) -> tuple[Ints, Ints]:
-    """Months or years since 1970, and the days since each began. Casting each day is slower."""
-    if not len(days):
-        return days.astype(np.int64), days.astype(np.int64)
-    numbers = days.view(np.int64)
-    first, last = days[[numbers.argmin(), numbers.argmax()]].astype(f"datetime64[{unit}]")
-    starts = np.arange(first, last + 1).astype(days.dtype).view(np.int64)
-    position = np.searchsorted(starts, numbers, side="right") - 1
-    return position + first.astype(np.int64), numbers - starts[position]
-
-
 def _category(numbers: Ints) -> Any:
     """Categories when used as a term, yet numbers in ``month(date) > 6``."""
     return FactorValues(pd.Series(numbers, copy=False), kind="categorical")
@@ -78,12 +69,12 @@ def _category(numbers: Ints) -> Any:
 
 def year(date: Any) -> Any:
     """The calendar year, as a category."""
-    return _category(_periods(_dates(date), "Y")[0] + 1970)
+    return _category(periods(_dates(date), "Y")[0] + 1970)
 
 
 def month(date: Any) -> Any:
     """The month, 1 to 12, as a category."""
-    return _category(_periods(_dates(date), "M")[0] % 12 + 1)
+    return _category(periods(_dates(date), "M")[0] % 12 + 1)
 
 
 def weekday(date: Any) -> Any:
@@ -93,13 +84,32 @@ def weekday(date: Any) -> Any:
 
 def day_of_year(date: Any) -> pd.Series:
     """The day of the year, 1 to 366."""
-    return pd.Series(_periods(_dates(date), "Y")[1] + 1, copy=False)
+    return pd.Series(periods(_dates(date), "Y")[1] + 1, copy=False)
 
 
 def season(date: Any) -> pd.Series:
     """The meteorological season, named by its months so that it holds in both hemispheres."""
-    codes = (_periods(_dates(date), "M")[0] + 1) % 12 // 3
+    codes = (periods(_dates(date), "M")[0] + 1) % 12 // 3
     return pd.Series(pd.Categorical.from_codes(codes, dtype=_SEASONS))
+
+
+def season_year(date: Any, months: Any) -> Any:
+    """The year in which the season of these months began, as a category."""
+    return _category(season_years(_dates(date), check_season(months)))
+
+
+def day_of_season(date: Any, months: Any, *, _state: State | None = None, _name: str = "") -> Any:
+    """Days since the season of these months began, from 0."""
+    days = _dates(date)
+    if _state is not None:
+        seen = _state.setdefault("seen", np.unique(days))
+        far = np.searchsorted(seen, days - _REACH) == np.searchsorted(seen, days + _REACH, "right")
+        if far.any():
+            raise SkepiError(
+                f"{days[far][0]} is over {_REACH} days from any date that was fitted, and a "
+                f"season's curve cannot be extrapolated. {WITHOUT_ADJUSTMENT}"
+            )
+    return pd.Series(season_days(days, check_season(months)), copy=False)
 
 
 def holiday(date: Any, country: str | Sequence[Any], subdiv: str | None = None) -> pd.Series:
@@ -271,7 +281,11 @@ def _remembered(summary: Callable[[], Any], n_rows: int, *, _state: State, _name
     return value
 
 
-DATE_TERMS = {f.__name__: f for f in (year, month, weekday, day_of_year, season, holiday)}
+SEASON_TERMS = {f.__name__: f for f in (season_year, day_of_season)}
+DATE_TERMS = {
+    **{f.__name__: f for f in (year, month, weekday, day_of_year, season, holiday)},
+    **SEASON_TERMS,
+}
 STATEFUL = {
     **{
         name: partial(_mended, TRANSFORMS[name])
@@ -279,6 +293,7 @@ STATEFUL = {
     },
     "bs": partial(_mended, TRANSFORMS["bs"], extrapolation="extend"),
     "ns": ns,
+    "day_of_season": day_of_season,
     "_remembered": _remembered,
 }
 FUNCTIONS = {
