@@ -2,7 +2,8 @@
 
 from skepi.adjustment import Adjustment
 from skepi.exceptions import SkepiError
+from skepi.logic import LogicHeatRegressor
 from skepi.tree import DayTypeTree
 
 __version__ = "0.1.0"
-__all__ = ["Adjustment", "DayTypeTree", "SkepiError", "__version__"]
+__all__ = ["Adjustment", "DayTypeTree", "LogicHeatRegressor", "SkepiError", "__version__"]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from skepi._arrays import Floats
 from skepi.exceptions import SkepiError, listed
 
 
@@ -21,6 +22,25 @@ def check_number(
         ceiling = f" and {'at most' if closed == 'right' else 'below'} {high:g}"
         raise SkepiError(f"{name} must be {floor}{ceiling * (high < np.inf)}, not {value!r}.")
     return number
+
+
+def check_numbers(name: str, values: Any) -> Floats:
+    """One or more finite numbers, sorted and without repeats."""
+    error = SkepiError(f"{name} must be one or more finite numbers, not {values!r:.60}.")
+    try:
+        numbers = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        raise error from None
+    if numbers.ndim > 1 or not numbers.size or not np.isfinite(numbers).all():
+        raise error
+    return np.unique(numbers)
+
+
+def check_quantiles(quantiles: Any) -> Floats:
+    shares = check_numbers("quantiles", quantiles)
+    if shares[0] <= 0 or shares[-1] >= 1:
+        raise SkepiError(f"quantiles must lie between 0 and 1, not {quantiles!r}.")
+    return shares
 
 
 def check_count(name: str, value: Any, least: int = 1, most: float = np.inf) -> int:

@@ -41,9 +41,6 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     date: Any
     dispersion: Any
 
-    def _learn(self, study: Study, counts: Counts) -> None:
-        """Search for whatever ``_columns`` needs."""
-
     @abstractmethod
     def _columns(self, exposures: Floats) -> Floats:
         """The columns of effects for complete rows."""
@@ -73,10 +70,10 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         """
         params = {"confounders": confounders, "strata": strata, "offset": offset}
         tables = tables_of(Table(X), y=required(y), **params)
-        protocol = self._protocol_of(tables)
-        records, before = protocol.read(tables), dict(vars(self))
+        before = dict(vars(self))
         try:
-            return self._fit(tables["X"], protocol, records)
+            protocol = self._protocol_of(tables)
+            return self._fit(tables["X"], protocol, protocol.read(tables))
         except BaseException:
             self.__dict__ = before
             raise
@@ -90,12 +87,15 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         study = protocol.study(records.take(np.arange(len(records.rows))))
         counts = counts_of(study)
         self._protocol = replace(protocol, design=study.design)
-        self._learn(study, counts)
-        model = AdjustedFit.of(study, counts, self._columns(study.exposures), dispersion)
+        model = self._fit_study(study, counts, dispersion)
         self.adjust_ = self.adjust and clone(self.adjust)._adopt(
             table, study.design, study.confounding
         )
         return self._keep(table, model, study.records.dropped)
+
+    def _fit_study(self, study: Study, counts: Counts, dispersion: float | None) -> AdjustedFit:
+        """A model that searches does so here, before ``_columns`` is first called."""
+        return AdjustedFit.of(study, counts, self._columns(study.exposures), dispersion)
 
     def _keep(self, table: Table, model: ColumnsFit, dropped: dict[str, int]) -> Self:
         self._model: Any = model
@@ -211,7 +211,7 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     def _fit_again(self, records: Records) -> ColumnsFit:
         study = self._protocol.study(records.usable())
         columns = self._columns(study.exposures)
-        return AdjustedFit.of(study, counts_of(study), columns, self._model.fixed_dispersion)
+        return self._model.of(study, counts_of(study), columns, self._model.fixed_dispersion)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -145,9 +145,7 @@ class AdjustedFit(ColumnsFit):
     study: Study
 
     @classmethod
-    def of(
-        cls, study: Study, counts: Counts, columns: Floats, dispersion: float | None
-    ) -> "AdjustedFit":
+    def of(cls, study: Study, counts: Counts, columns: Floats, dispersion: float | None) -> Self:
         confounders = study.confounding.confounders
         width = confounders.shape[1] + columns.shape[1]
         check_memory(max(len(columns), width), 4 * width, "The fit", "Use fewer columns.")

@@ -98,25 +98,28 @@ class Allowance:
         return np.minimum(self.n_searches * p_values, 1)
 
 
-def null_maxima(covariance: Floats, contrasts: Floats, sizes: Ints, seed: int) -> Floats:
+def null_maxima(covariance: Floats, families: list[tuple[Floats, Ints]], seed: int) -> Floats:
     """Draw scores with this covariance, and keep the largest ``|z|`` of each size.
 
-    Each row of ``contrasts`` turns the scores into one group's. Sizes run from 0 up.
+    Each family has some contrasts and their sizes, which run from 0 up. A row of its contrasts
+    turns its own run of the scores into one group's.
     """
     values, vectors = np.linalg.eigh(covariance)
     values[values < 1e-12 * abs(values[-1])] = 0  # rounding error, which a root would magnify
     root = vectors * np.sqrt(values) @ vectors.T  # symmetric, so free of signs
-    loadings = contrasts @ root
-    spreads = np.linalg.norm(loadings, axis=1, keepdims=True)
-    varies = spreads > 1e-6 * spreads.max()
-    loadings = np.divide(loadings, spreads, out=np.zeros_like(loadings), where=varies)
-    by_size = [loadings[sizes == size].astype(np.float32) for size in range(sizes.max() + 1)]
+    parts, first = [], 0
+    for contrasts, sizes in families:
+        own = slice(first, first := first + contrasts.shape[1])
+        spreads = np.linalg.norm(contrasts @ root[own], axis=1)
+        varies = spreads > 1e-4 * spreads.max(initial=0)
+        unit = (contrasts[varies] / spreads[varies, None]).astype(np.float32)
+        parts += [(own, size, unit[sizes[varies] == size]) for size in np.unique(sizes)]
 
-    rng = np.random.default_rng(seed)
-    maxima = np.empty((N_DRAWS, len(by_size)))
-    for start in range(0, N_DRAWS, _BATCH):
-        draws = rng.standard_normal((len(root), _BATCH), dtype=np.float32)
-        for size, groups in enumerate(by_size):
-            z = groups @ draws
-            maxima[start : start + _BATCH, size] = np.abs(z, out=z).max(axis=0, initial=0)
+    rng, root = np.random.default_rng(seed), root.astype(np.float32)
+    maxima = np.zeros((N_DRAWS, max(size for _, size, _ in parts) + 1))
+    for batch in np.split(maxima, N_DRAWS // _BATCH):
+        scores = root @ rng.standard_normal((len(root), _BATCH), dtype=np.float32)
+        for own, size, groups in parts:
+            z = groups @ scores[own]
+            np.maximum(batch[:, size], np.abs(z, out=z).max(axis=0, initial=0), out=batch[:, size])
     return maxima

@@ -100,9 +100,17 @@ class Noise:
     processes: list[tuple[float, _Process]]
     residuals: Floats
     blocks: Ints
+    by_month: bool
 
     @classmethod
-    def of(cls, fit: Solution[Any], calendar: Calendar, dispersion: float | None = None) -> "Noise":
+    def of(
+        cls,
+        fit: Solution[Any],
+        calendar: Calendar,
+        dispersion: float | None = None,
+        *,
+        by_month: bool = True,
+    ) -> "Noise":
         """A given ``dispersion`` sets the size of the noise; the residuals give its shape."""
         processes = _processes(calendar.times, fit.means)
         scale = 1.0 if dispersion is None else dispersion / (fit.dispersion + TINY)
@@ -114,6 +122,7 @@ class Noise:
             [(share, one) for share, one in zip(shares, processes, strict=True) if share > 0],
             fit.residuals * np.sqrt(scale),
             calendar.blocks,
+            by_month,
         )
 
     def covariance(self, weights: Floats) -> Floats:
@@ -130,7 +139,10 @@ class Noise:
         for share, process in self.processes:
             modelled += share * (weights * process.times(weights)).sum(axis=0)
         floor = self.least * (weights**2).sum(axis=0)
-        return np.max([floor, modelled, sandwich(weights, self.residuals, self.blocks)], axis=0)
+        return np.max(
+            [floor, modelled, self.by_month * sandwich(weights, self.residuals, self.blocks)],
+            axis=0,
+        )
 
 
 def sandwich(weights: Floats, residuals: Floats, blocks: Ints) -> Floats:

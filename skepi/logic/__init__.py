@@ -1,5 +1,6 @@
 """Logic regression: Boolean rules that explain an outcome, such as a harmful heat day."""
 
+from skepi.logic.heat import LogicHeatRegressor
 from skepi.logic.rule import Rule
 
-__all__ = ["Rule"]
+__all__ = ["LogicHeatRegressor", "Rule"]

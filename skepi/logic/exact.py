@@ -16,8 +16,8 @@ _CHUNK = 256
 class Functions:
     """One of each function and its complement: that which is false when every indicator is.
 
-    They are in order of size and then of how many patterns they hold, so the first of equals is the
-    simplest. ``tables`` has a column for each pattern.
+    They are in order of size, then of needing a NOT, then of how many patterns they hold, so the
+    first of equals is the simplest. ``tables`` has a column for each pattern.
     """
 
     tables: Floats
@@ -72,5 +72,9 @@ def functions(n_indicators: int, max_leaves: int) -> Functions:
                 parts[codes] = pairs[firsts]
 
     codes = 2 * np.flatnonzero(sizes[::2] > 0)
-    codes = codes[np.lexsort((np.bitwise_count(codes), sizes[codes]))]
-    return Functions(((codes[:, None] & bits) > 0).astype(float), sizes[codes], parts)
+    tables, rows = (codes[:, None] & bits) > 0, np.arange(n_patterns)
+    needs_not = np.any(
+        [tables > tables[:, rows | 1 << k] for k in range(n_indicators)], axis=(0, 2)
+    )
+    order = np.lexsort((tables.sum(axis=1), needs_not, sizes[codes]))
+    return Functions(tables[order].astype(float), sizes[codes[order]], parts)

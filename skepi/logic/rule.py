@@ -37,11 +37,11 @@ class Indicator(NamedTuple):
     def holds(self, values: Floats) -> Bools:
         return values > (self.threshold or 0.0)
 
-    def spell(self, negated: bool = False) -> str:
+    def spell(self, negated: bool = False, digits: str = "g") -> str:
         name = self.column if _is_plain(self.column) else f"`{self.column}`"
         if self.threshold is None:
             return f"not {name}" if negated else name
-        return f"{name} {'<=' if negated else '>'} {self.threshold:.10g}"
+        return f"{name} {'<=' if negated else '>'} {self.threshold:{digits}}"
 
 
 class Rule:
@@ -139,17 +139,21 @@ class Rule:
         return pd.DataFrame(cells, index, [indicator.spell() for indicator in self.indicators])
 
     def __str__(self) -> str:
+        return self._text("g")
+
+    def _text(self, digits: str) -> str:
         if not self.indicators:
             return str(bool(self._table[0]))
         texts = [
-            " and ".join(self.indicators[leaf.index].spell(leaf.negated) for leaf in clause)
+            " and ".join(self.indicators[leaf.index].spell(leaf.negated, digits) for leaf in clause)
             for clause in self.clauses
         ]
         bracket = [len(texts) > 1 and len(clause) > 1 for clause in self.clauses]
         return " or ".join(f"({t})" if b else t for t, b in zip(texts, bracket, strict=True))
 
     def __repr__(self) -> str:
-        return f"Rule({str(self)!r})"
+        """With every digit of the thresholds, so that it gives the same rule again."""
+        return f"Rule({self._text('')!r})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Rule) and self._key() == other._key()

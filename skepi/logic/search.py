@@ -1,13 +1,16 @@
 """Find the best rule of each size, and choose the size by cross-validation."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from skepi._arrays import Bools, Floats, Ints
 from skepi.logic import exact
 from skepi.logic.expression import Expression
+from skepi.logic.rule import Indicator, Rule
 from skepi.logic.target import Target
 from skepi.poisson.counts import TINY
 
@@ -40,6 +43,16 @@ class Path:
     def chosen(self) -> Expression | None:
         return self.expressions[self.size - 1]
 
+    def table(self, indicators: Sequence[Indicator], dispersion: float) -> pd.DataFrame:
+        """The scores are chi-squares. A standard error is of the gap to the best size."""
+        columns: dict[str, Any] = {"score": self.statistics / dispersion}
+        if n_folds := len(self.held_out):
+            behind = self.held_out - self.held_out[:, [self.size - 1]]
+            columns["held_out_score"] = self.held_out.sum(axis=0) / dispersion
+            columns["standard_error"] = behind.std(axis=0) * np.sqrt(n_folds) / dispersion
+        columns["rule"] = [e and Rule.of(e, indicators) for e in self.expressions]
+        return pd.DataFrame(columns, pd.RangeIndex(1, len(self.expressions) + 1, name="n_leaves"))
+
 
 def blocks_of_time(times: Floats, n_folds: int = N_FOLDS) -> Ints:
     """Each row's fold. Neighbouring days share their weather, so folds are runs of time."""
@@ -47,19 +60,50 @@ def blocks_of_time(times: Floats, n_folds: int = N_FOLDS) -> Ints:
     return slots * min(n_folds, len(distinct)) // len(distinct)
 
 
+@dataclass(frozen=True)
+class Best:
+    """On each of some subsets of the rows, and for each size, the best rule and its sums.
+
+    ``totals`` are ``a @ residuals`` and ``information`` is ``a @ a``. Each is shaped (2, subsets,
+    sizes): over all rows, and over the subset's own. They are zero where there is no rule.
+    """
+
+    expressions: list[list[Expression | None]]
+    totals: Floats
+    information: Floats
+
+    @property
+    def statistics(self) -> Floats:
+        return self.totals[1] ** 2 / (self.information[1] + TINY)
+
+    @property
+    def held_out(self) -> Floats:
+        """The drop in the sum of squares of the rows outside each subset."""
+        slopes = self.totals[1] / (self.information[1] + TINY)
+        return 2 * slopes * np.subtract(*self.totals) - slopes**2 * np.subtract(*self.information)
+
+
 def find_path(
     target: Target, indicators: Bools, max_leaves: int, min_days: int, folds: Ints | None, seed: int
 ) -> Path:
+    subsets = [np.ones(len(indicators), dtype=bool)]
+    subsets += [] if folds is None else [folds != fold for fold in np.unique(folds)]
+    best = best_rules(target, indicators, np.array(subsets), max_leaves, min_days, seed)
+    return Path(best.expressions[0], best.statistics[0], best.held_out[1:])
+
+
+def best_rules(
+    target: Target, indicators: Bools, subsets: Bools, max_leaves: int, min_days: int, seed: int
+) -> Best:
     """Exactly for up to four indicators, and by annealing for more.
 
-    A rule must hold on ``min_days`` rows and fail on as many. Each is turned to hold on the fewer.
+    A rule must hold on ``min_days`` rows and fail on as many; on a subset, in proportion. Each is
+    turned to hold on the fewer.
     """
+    least = np.floor(min_days * subsets.mean(axis=1)).clip(1).astype(int)
     if indicators.shape[1] <= exact.MOST_INDICATORS:
-        path = _exact_path(target, indicators, max_leaves, min_days, folds)
-    else:
-        path = _annealed_path(target, indicators, max_leaves, min_days, folds, seed)
-    rarer = [e and (~e if e.evaluate(indicators).mean() > 0.5 else e) for e in path.expressions]
-    return Path(rarer, path.statistics, path.held_out)
+        return _exact_best(target, indicators, subsets, max_leaves, least)
+    return _annealed_best(target, indicators, subsets, max_leaves, least, seed)
 
 
 def cells_of(indicators: Bools) -> Floats:
@@ -68,71 +112,49 @@ def cells_of(indicators: Bools) -> Floats:
     return np.eye(2**n_indicators)[indicators @ (1 << np.arange(n_indicators))]
 
 
-def _exact_path(
-    target: Target, indicators: Bools, max_leaves: int, min_days: int, folds: Ints | None
-) -> Path:
-    """Every function's statistic comes from sums by pattern, on all rows and without each fold."""
+def _exact_best(
+    target: Target, indicators: Bools, subsets: Bools, max_leaves: int, least: Ints
+) -> Best:
+    """Every function's statistic comes from sums by pattern. The first sums are over all rows."""
     functions, cells = exact.functions(indicators.shape[1], max_leaves), cells_of(indicators)
-    scores = target.scores(cells)
-    parts = [slice(None), *([] if folds is None else _fold_rows(folds))]
-    sums = _less_each_fold([target.residuals[rows] @ scores[rows] for rows in parts])
-    matrices = _less_each_fold([scores[rows].T @ scores[rows] for rows in parts])
-    days = _less_each_fold([cells[rows].sum(axis=0) for rows in parts])
+    scores, rows = target.scores(cells), np.vstack([np.ones(len(cells)), subsets])
+    totals = (rows * target.residuals) @ scores @ functions.tables.T
+    information = functions.quadratic(np.array([scores.T * own @ scores for own in rows]))
+    held = rows @ cells @ functions.tables.T
 
-    totals, information = sums @ functions.tables.T, functions.quadratic(matrices)
-    held, n_days = days @ functions.tables.T, days.sum(axis=1, keepdims=True)
-    allowed = np.minimum(held, n_days - held) >= np.floor(min_days * n_days / n_days[0]).clip(1)
-    allowed &= information > _EXPLAINED * (functions.tables @ (target.base.means @ cells))
-    statistics = np.where(allowed, totals**2 / (np.abs(information) + TINY), -np.inf)
+    allowed = np.minimum(held[1:], subsets.sum(axis=1, keepdims=True) - held[1:]) >= least[:, None]
+    allowed &= information[1:] > _EXPLAINED * (functions.tables @ (target.base.means @ cells))
+    statistics = np.where(allowed, totals[1:] ** 2 / (np.abs(information[1:]) + TINY), -np.inf)
     ends = functions.starts.take(np.arange(1, max_leaves + 1), mode="clip")
     best = np.transpose([_first_best(statistics[:, :end]) for end in ends])
 
     found = np.take_along_axis(allowed, best, axis=1)
-    trained = [np.take_along_axis(a[1:], best[1:], axis=1) for a in (totals, information)]
-    held_out = found[1:] * _held_out(totals[0, best[1:]], information[0, best[1:]], *trained)
-    expressions = [
-        functions.expression(functions.tables[k] > 0) if allowed[0, k] else None for k in best[0]
-    ]
-    return Path(expressions, statistics[0, best[0]].clip(0), held_out)
+    rarer = {
+        k: functions.expression(functions.tables[k] == (held[0, k] <= len(cells) / 2))
+        for k in np.unique(best[found]).tolist()
+    }
+    expressions = [[rarer.get(k) for k in row] for row in np.where(found, best, -1).tolist()]
+    sums = (
+        found * np.array([values[0, best], np.take_along_axis(values[1:], best, axis=1)])
+        for values in (totals, information)
+    )
+    return Best(expressions, *sums)
 
 
-def _annealed_path(
-    target: Target, indicators: Bools, max_leaves: int, min_days: int, folds: Ints | None, seed: int
-) -> Path:
+def _annealed_best(
+    target: Target, indicators: Bools, subsets: Bools, max_leaves: int, least: Ints, seed: int
+) -> Best:
     from skepi.logic.annealing import anneal
 
-    def search(rows: Bools) -> tuple[list[Expression | None], Floats]:
-        least = max(int(min_days * rows.mean()), 1)
-        found = anneal(target, indicators, rows, max_leaves, least, seed)
-        columns = [e.evaluate(indicators) if e else np.zeros(len(rows)) for e in found]
-        return found, target.scores(np.transpose(columns).astype(float))
-
-    def sums(scores: Floats, rows: Bools) -> tuple[Floats, Floats]:
-        return target.residuals[rows] @ scores[rows], (scores[rows] ** 2).sum(axis=0)
-
-    everywhere, held_out = np.ones(len(indicators), dtype=bool), []
-    for rows in [] if folds is None else _fold_rows(folds):
-        scores = search(~rows)[1]
-        held_out.append(_held_out(*sums(scores, everywhere), *sums(scores, ~rows)))
-    expressions, scores = search(everywhere)
-    totals, information = sums(scores, everywhere)
-    return Path(
-        expressions, totals**2 / (information + TINY), np.reshape(held_out, (-1, max_leaves))
-    )
-
-
-def _held_out(total: Floats, information: Floats, trained: Floats, learned: Floats) -> Floats:
-    """The drop in a fold's sum of squares, from a rule's sums on all rows and without it."""
-    slope = np.divide(trained, learned, out=np.zeros_like(trained), where=learned > 0)
-    return 2 * slope * (total - trained) - slope**2 * (information - learned)
-
-
-def _fold_rows(folds: Ints) -> list[Any]:
-    return [folds == fold for fold in np.unique(folds)]
-
-
-def _less_each_fold(sums: list[Floats]) -> Floats:
-    return np.array([sums[0], *(sums[0] - fold for fold in sums[1:])])
+    expressions, sums = [], np.empty((2, 2, len(subsets), max_leaves))
+    for k, rows in enumerate(subsets):
+        found = anneal(target, indicators, rows, max_leaves, int(least[k]), seed)
+        columns = np.array([e.evaluate(indicators) if e else rows & False for e in found])
+        common = columns.mean(axis=1) > 0.5
+        expressions.append([~e if e and flip else e for e, flip in zip(found, common, strict=True)])
+        scores, both = target.scores(columns.T.astype(float)), np.array([rows | True, rows])
+        sums[:, :, k] = (both * target.residuals) @ scores, both @ scores**2
+    return Best(expressions, *sums)
 
 
 def _first_best(values: Floats) -> Ints:

@@ -2,7 +2,7 @@
 
 from skepi.poisson.candidates import Extension, best_candidate
 from skepi.poisson.counts import Counts
-from skepi.poisson.fit import PoissonFit, fit_poisson
+from skepi.poisson.fit import PoissonFit, extend_fit, fit_poisson
 from skepi.poisson.pooled import fit_pooled
 from skepi.poisson.score import held_out_score
 
@@ -11,6 +11,7 @@ __all__ = [
     "Extension",
     "PoissonFit",
     "best_candidate",
+    "extend_fit",
     "fit_poisson",
     "fit_pooled",
     "held_out_score",

@@ -83,6 +83,9 @@ class Counts:
         """Pearson residuals."""
         return (self.y - means) / np.sqrt(means + TINY)
 
+    def deviances(self, means: Floats) -> Floats:
+        """Each row's part of the Poisson deviance."""
+        return 2 * (xlogy(self.y, self.y / (means + TINY)) - (self.y - means))
+
     def deviance(self, means: Floats) -> float:
-        """The Poisson deviance. Its linear term is zero, as the means keep every total."""
-        return max(2 * float(xlogy(self.y, self.y / (means + TINY)).sum()), 0.0)
+        return max(float(self.deviances(means).sum()), 0.0)

@@ -70,7 +70,7 @@ class Solution(Generic[_Curvature]):
 
 @dataclass(frozen=True)
 class PoissonFit(Solution[_Curvature]):
-    """A solution that knows the columns it came from: all, or the common ones of a pooled fit."""
+    """A solution that knows the columns it came from: all, those added, or the common ones."""
 
     basis: Basis
 
@@ -118,3 +118,18 @@ def fit_poisson(counts: Counts, design: Floats) -> PoissonFit[Information]:
     rank = columns.shape[1]
     start = Information(counts, columns, np.eye(rank), np.zeros((len(counts.totals), rank)))
     return PoissonFit(counts, *maximise(counts, start, np.zeros(rank)), basis)
+
+
+def extend_fit(base: Solution[Information], design: Floats) -> PoissonFit[Information]:
+    """Add columns to a fit, starting from where it ended. ``coef`` are those of the new columns."""
+    counts, old, root = base.counts, base.information, np.sqrt(base.means)[:, None]
+    scores = base.efficient_scores(design)
+    norms = (np.linalg.norm(root * c, axis=0) for c in (design, counts.centre(design, base.means)))
+    basis = orthonormal_basis(scores, *norms)
+    added = scores @ basis.transform / (root + TINY)
+    rank = added.shape[1]
+    matrix = np.eye(len(old.matrix) + rank)
+    matrix[: len(old.matrix), : len(old.matrix)] = old.matrix
+    sums = np.pad(old.stratum_sums, [(0, 0), (0, rank)])
+    start = Information(counts, np.hstack([old.columns, added]), matrix, sums)
+    return PoissonFit(counts, *maximise(counts, start, np.pad(base.weights, (0, rank))), basis)

@@ -14,7 +14,8 @@ from skepi.adjustment import Adjustment
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
 from skepi.exceptions import TooFewDaysError, check_memory, stops_searches, warn
-from skepi.glm.base import CountModel, fixed_dispersion
+from skepi.glm.base import CountModel
+from skepi.glm.model import AdjustedFit
 from skepi.inference.plot import ForestDisplay
 from skepi.poisson import Counts
 from skepi.preprocessing.table import Table
@@ -202,7 +203,7 @@ class DayTypeTree(CountModel):
         }
         return self
 
-    def _learn(self, study: Study, counts: Counts) -> None:
+    def _fit_study(self, study: Study, counts: Counts, dispersion: float | None) -> AdjustedFit:
         limits = self._limits()
         within_node = check_choice("split_on", self.split_on, ("all", "node")) == "node"
         self._grid = grid = Grid.of(self._protocol, study.exposures, self.quantiles, self.cuts)
@@ -218,8 +219,9 @@ class DayTypeTree(CountModel):
             grid.whole,
             limits,
             within_node=within_node,
-            dispersion=fixed_dispersion(self.dispersion),
+            dispersion=dispersion,
         )
+        return super()._fit_study(study, counts, dispersion)
 
     def _limits(self) -> Limits:
         return Limits(

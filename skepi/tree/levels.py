@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Floats, Ints
+from skepi._parameters import check_numbers, check_quantiles
 from skepi.adjustment.study import Protocol
 from skepi.exceptions import SkepiError
 
@@ -55,14 +56,12 @@ class Grid:
             raise SkepiError(f"cuts must be a dict of lists, such as {example}.")
         cuts = cuts or {}
         protocol.check_exposures(cuts, "cuts")
-        shares = _distinct(quantiles, "quantiles")
-        if shares[0] <= 0 or shares[-1] >= 1:
-            raise SkepiError(f"quantiles must lie between 0 and 1, not {quantiles!r}.")
+        shares = check_quantiles(quantiles)
         chosen = {
             name: cuts[name] if name in cuts else np.quantile(values, shares)
             for name, values in zip(protocol.exposures, exposures.T, strict=True)
         }
-        return cls({k: _distinct(v, f"The cuts of {k!r}").tolist() for k, v in chosen.items()})
+        return cls({k: check_numbers(f"The cuts of {k!r}", v).tolist() for k, v in chosen.items()})
 
     @property
     def whole(self) -> Box:
@@ -111,14 +110,3 @@ def distinct_day_types(levels: Ints) -> tuple[Ints, Ints]:
 def spell(levels: Ints) -> list[str]:
     """Day-types as they are written, such as ``"2/2/4"``."""
     return ["/".join(map(str, day)) for day in levels.tolist()]
-
-
-def _distinct(values: Any, what: str) -> Floats:
-    error = SkepiError(f"{what} must be one or more finite numbers, not {values!r:.60}.")
-    try:
-        numbers = np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
-        raise error from None
-    if numbers.ndim > 1 or not numbers.size or not np.isfinite(numbers).all():
-        raise error
-    return np.unique(numbers)

@@ -99,7 +99,7 @@ class BoxSearch:
         return self._null(self.boxes - slopes[:, None] * rest)
 
     def _null(self, contrasts: Floats) -> SearchNull:
-        maxima = null_maxima(self.covariance, contrasts, self.sizes, self.seed)
+        maxima = null_maxima(self.covariance, [(contrasts, self.sizes)], self.seed)
         return SearchNull.of(maxima, self.counts)
 
 

@@ -6,7 +6,7 @@ from skepi.inference.selection import SearchNull, null_maxima
 
 
 def null_of(contrasts, sizes, counts=None):
-    maxima = null_maxima(np.eye(contrasts.shape[1]), contrasts, sizes, seed=0)
+    maxima = null_maxima(np.eye(contrasts.shape[1]), [(contrasts, sizes)], seed=0)
     return SearchNull.of(maxima, np.bincount(sizes).astype(float) if counts is None else counts)
 
 

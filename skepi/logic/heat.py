@@ -1,0 +1,316 @@
+"""Learn what makes a heat day harmful."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skepi._arrays import Floats
+from skepi._parameters import check_choice, check_count, draw_seed, error_rate
+from skepi.adjustment import Adjustment
+from skepi.adjustment.expression import Variable
+from skepi.adjustment.records import Records
+from skepi.adjustment.study import Protocol, Study
+from skepi.exceptions import SkepiError, stops_searches
+from skepi.glm.base import CountModel
+from skepi.glm.diagnostics import attributable
+from skepi.inference.serial import Calendar
+from skepi.logic.candidates import Candidate, Settings, Weather
+from skepi.logic.expression import MOST_LEAVES
+from skepi.logic.metrics import LAG, ReferenceDays, find_metrics, find_thresholds
+from skepi.logic.plan import Plan, as_rule, find_covariates, lag_pattern
+from skepi.logic.report import HeatReport, RuleFit
+from skepi.logic.rule import Rule
+from skepi.logic.search import blocks_of_time
+from skepi.logic.sensitivity import estimand, sensitivity
+from skepi.logic.stability import Stability, episode_note, weightiest_episodes
+from skepi.poisson import Counts
+from skepi.preprocessing.table import Table
+
+
+class LogicHeatRegressor(CountModel):
+    """Find the pattern of hot days, over the last few days, that goes with more events.
+
+    For each metric and threshold, a base model is fitted, the Boolean rule of "above the threshold
+    at lag k" that best explains what is left is found, and the model is refitted with it. The
+    smallest quasi-AIC wins. Up to four lags, the search is exact.
+
+    Parameters
+    ----------
+    metrics : str or list of str, optional
+        Each needs the columns ``<metric>_lag<k>`` that ``Lags`` adds. By default all that have
+        them; with ``adjust`` they must be named. Columns without such names, or given by position,
+        are the lags of one metric, in order.
+    adjust : Adjustment, optional
+        Usually ``Adjustment.warm_season()``. Or pass confounders, strata and an offset to ``fit``.
+    quantiles : sequence of float
+        The thresholds of the metrics that are not in ``thresholds``.
+    thresholds : float, list, or dict of them by metric, optional
+        In the metrics' own units. A hot day is strictly above its threshold.
+    quantile_of : {"year", "season"}
+        Whether quantiles are of all days of the year, or of the ``months`` modelled.
+    reference_period : (date, date), optional
+        The first and last of the days that quantiles are taken of.
+    max_lag : int
+    months : sequence of int, optional
+        The rows to model. By default the season of ``adjust`` if it has one, or else all.
+    n_leaves : "cv" or int
+        The most conditions in the rule, or "cv" to choose by 10-fold cross-validation.
+    max_leaves : int
+        The largest size that cross-validation tries.
+    min_days : int
+        The fewest days on which a rule that is searched for must hold, and fail.
+    rule : Rule or str, optional
+        A rule to fit without a search, such as ``"tmax_lag0 > 30 and tmax_lag1 > 30"``. Or a
+        pattern such as ``"lag0 and lag1"``, for which only metric and threshold are chosen.
+    temperature : {"capped", "uncapped", None}
+        Splines of the same-day metric, and of its mean over the other lags, in the base model.
+        Capped at the threshold, they leave the rule all the effect above it.
+    covariates : dict of str to column or list of columns, optional
+        Columns that get a spline in the models of one metric only, such as the dew point for
+        temperature but not for apparent temperature.
+    combine : bool
+        Search all metrics and thresholds at once for one rule, by simulated annealing.
+    criterion : {"score", "pearson"}
+        The efficient score allows for what the base model absorbs. The paper uses least squares on
+        the Pearson residuals.
+    date, dispersion
+        As in ``AdjustedPoissonRegressor``.
+    random_state : int, RandomState or Generator, optional
+        For annealing, resampling and the draws behind the intervals. None is a fixed seed.
+
+    Attributes
+    ----------
+    rule_ : Rule
+        There always is one. ``summary`` says whether it beats chance.
+    metric_ : str
+    threshold_ : float
+        NaN if the rule was made of several.
+    candidates_ : DataFrame
+        Each metric and threshold with its ``rule``, best ``qaic`` first.
+    path_ : DataFrame or None
+        For the winner, by size: the best ``rule``, its ``score`` (a chi-square) and its
+        ``held_out_score`` with a ``standard_error``. None if the rule was given.
+    coef_ : ndarray of shape (1,)
+        The log rate ratio of the rule's days.
+    exposures_, dispersion_, deviance_, dropped_rows_, adjust_
+        As in ``AdjustedPoissonRegressor``.
+
+    Examples
+    --------
+    >>> from skepi.preprocessing import Lags
+    >>> from skepi.simulate import make_heat_days
+    >>> days = make_heat_days(rate_ratio=1.15, random_state=0).frame
+    >>> days = Lags("atmin").fit_transform(days)
+    >>> model = LogicHeatRegressor("atmin", adjust=Adjustment.warm_season())
+    >>> model.fit(days, days.visits).rule_.columns
+    ['atmin_lag0', 'atmin_lag1']
+    """
+
+    def __init__(
+        self,
+        metrics: Any = None,
+        *,
+        adjust: Adjustment | None = None,
+        quantiles: Sequence[float] = (0.95, 0.98, 0.99),
+        thresholds: Any = None,
+        quantile_of: str = "year",
+        reference_period: Any = None,
+        max_lag: int = 3,
+        months: Sequence[int] | None = None,
+        n_leaves: int | str = "cv",
+        max_leaves: int = 8,
+        min_days: int = 15,
+        rule: Rule | str | None = None,
+        temperature: str | None = "capped",
+        covariates: Mapping[str, Any] | None = None,
+        combine: bool = False,
+        criterion: str = "score",
+        date: str | None = None,
+        dispersion: str | float = "pearson",
+        random_state: Any = None,
+    ) -> None:
+        self.metrics = metrics
+        self.adjust = adjust
+        self.quantiles = quantiles
+        self.thresholds = thresholds
+        self.quantile_of = quantile_of
+        self.reference_period = reference_period
+        self.max_lag = max_lag
+        self.months = months
+        self.n_leaves = n_leaves
+        self.max_leaves = max_leaves
+        self.min_days = min_days
+        self.rule = rule
+        self.temperature = temperature
+        self.covariates = covariates
+        self.combine = combine
+        self.criterion = criterion
+        self.date = date
+        self.dispersion = dispersion
+        self.random_state = random_state
+
+    @stops_searches
+    def is_heat_day(self, X: Any) -> Floats:
+        """1 where the rule holds, in any month; 0 where not; NaN where a lag is missing."""
+        tables, columns = self._tables(X), self.rule_.columns
+        records = Records.read([Variable(name, "number") for name in columns], tables).complete()
+        weather = Weather(np.column_stack([*records.readings.values()]), columns)
+        return records.in_place(weather.flags(self.rule_)[:, 0])
+
+    def predict_rate_ratio(self, X: Any) -> Floats:
+        """The rule's rate ratio on heat days and 1 on others. It needs only the rule's columns."""
+        flags = self.is_heat_day(X)
+        return np.where(flags == 1, np.exp(self.coef_[0]), flags + 1)
+
+    def summary(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """The rate ratio of the rule's days against the other days modelled.
+
+        ``lower``, ``upper`` and ``p_value`` allow for serial correlation and for the search over
+        rules, metrics and thresholds. The ``naive_`` columns are the paper's figures. ``note`` says
+        if no rule beats chance, or if one episode carries the result.
+        """
+        check_is_fitted(self)
+        search = self._report.allowance(self.rule_)
+        table = self._model.table(confidence_level, search)
+        if table["p_value"].item() < error_rate(confidence_level):
+            note = episode_note(self._model, weightiest_episodes(self._model))
+        else:
+            note = "No rule beats chance, allowing for the search." if search else ""
+        return self._labelled(table).assign(note=note)
+
+    def search_p_value(self) -> float:
+        """The chance, were there no effect, of finding a rule that stands out as much."""
+        check_is_fitted(self)
+        return float(self._model.table(0.95, self._report.allowance(self.rule_))["p_value"].item())
+
+    def confirm(
+        self,
+        X: Any,
+        y: Any,
+        confounders: Any = None,
+        strata: Any = None,
+        offset: Any = None,
+        *,
+        confidence_level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The table of ``summary`` for this rule, in degrees, on other years, cities or outcomes.
+
+        Nothing is searched, so it makes no allowance. It is not valid on the training counts.
+        """
+        model: Any = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
+        return self._labelled(model.table(confidence_level))
+
+    def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """The events on heat days that are due to them, and their fraction of all modelled."""
+        check_is_fitted(self)
+        excess, search = (
+            self._model.columns * self._model.rule_contrast,
+            self._report.allowance(self.rule_),
+        )
+        table = attributable(self._model, excess, confidence_level, search, n_listed=0)
+        return self._labelled(table.assign(relative_to="the other days modelled"))
+
+    def sensitivity(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """The main result beside those of three other analyses.
+
+        They are the conventional heat wave of two consecutive days; the rule with its gaps filled
+        and its NOTs removed; and a new search with the temperature curves uncapped.
+        """
+        check_is_fitted(self)
+        return sensitivity(self._report, self._plan.metrics, confidence_level)
+
+    def stability(self, n_resamples: int = 200) -> Stability:
+        """How often each rule and lag wins on half the years, and the ratio without each year.
+
+        On a half, each metric and threshold keeps the size of rule that it had on all years.
+        """
+        check_is_fitted(self)
+        return Stability.of(
+            self._report, self._plan.metrics, check_count("n_resamples", n_resamples)
+        )
+
+    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
+        plan = self._plan_of(tables["X"], Protocol.of(tables, [0], self.adjust, self.date).date)
+        groups = [*plan.metrics.values(), *plan.covariates.values()]
+        columns = list(dict.fromkeys(column for group in groups for column in group))
+        protocol = Protocol.of(tables, columns, self.adjust, self.date, months=self.months)
+        self._plan, self._candidates = plan, self._candidates_of(plan, tables["X"], protocol)
+        return protocol
+
+    def _plan_of(self, table: Table, date: str | None) -> Plan:
+        metrics, rule = self.metrics, as_rule(self.rule)
+        if metrics is None and rule and not lag_pattern(rule) and table.named:
+            metrics = [found[1] if (found := LAG.fullmatch(c)) else c for c in rule.columns]
+        if metrics is None and self.adjust is not None:
+            raise SkepiError(
+                "With adjust=, name the metrics, since X holds other columns too: for example "
+                "metrics=['tmax']."
+            )
+        columns = find_metrics(table, metrics, check_count("max_lag", self.max_lag, 0, 30), date)
+        if self.temperature is not None:
+            check_choice(
+                "temperature, unless it is None,", self.temperature, ("capped", "uncapped")
+            )
+        return Plan(columns, find_covariates(table, columns, self.covariates), self.temperature)
+
+    def _candidates_of(self, plan: Plan, table: Table, protocol: Protocol) -> list[Candidate]:
+        rule = as_rule(self.rule)
+        pattern = lag_pattern(rule) if rule else None
+        if rule and not pattern:
+            return plan.given(rule)
+        dates = table.dates(protocol.date) if protocol.date else None
+        days = ReferenceDays(dates, protocol.months, self.quantile_of, self.reference_period)
+        thresholds = find_thresholds(table, plan.metrics, self.thresholds, self.quantiles, days)
+        return (
+            plan.together(thresholds)
+            if self.combine and not rule
+            else plan.apart(thresholds, pattern)
+        )
+
+    def _settings(self, study: Study) -> Settings:
+        size, folds = check_count("max_leaves", self.max_leaves, most=MOST_LEAVES), None
+        if isinstance(self.n_leaves, str) and self.n_leaves == "cv":
+            folds = blocks_of_time(Calendar.of(study.dates, study.records.rows).times)
+        else:
+            size = check_count("n_leaves, unless it is 'cv',", self.n_leaves, most=MOST_LEAVES)
+        criterion = check_choice("criterion", self.criterion, ("score", "pearson"))
+        min_days = check_count("min_days", self.min_days)
+        return Settings(criterion, size, min_days, folds, draw_seed(self.random_state))
+
+    def _fit_study(self, study: Study, counts: Counts, dispersion: float | None) -> RuleFit:
+        weather = Weather(study.exposures, self._protocol.exposures)
+        report = HeatReport.of(
+            study, counts, weather, self._settings(study), dispersion, self._candidates
+        )
+        self._report, winner = report, report.winner.candidate
+        needed = {
+            *report.rule.columns,
+            *(name for curve in winner.curves for name in curve.columns),
+        }
+        self._protocol = replace(
+            self._protocol, exposures=[n for n in weather.names if n in needed]
+        )
+        self.rule_, self.metric_, self.threshold_ = report.rule, winner.metric, winner.threshold
+        self.candidates_, self.path_ = report.candidates(), report.path()
+        return report.model
+
+    def _columns(self, exposures: Floats) -> Floats:
+        weather = Weather(exposures, self._protocol.exposures)
+        return np.hstack([weather.flags(self.rule_), self._report.winner.candidate.design(weather)])
+
+    def _effect_names(self) -> list[str]:
+        return [str(self.rule_)]
+
+    def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        table = table.assign(estimand=estimand(self._report))
+        return table.set_axis(pd.Index([str(self.rule_)], name="rule"))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score = True
+        return tags
