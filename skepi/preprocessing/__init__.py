@@ -1,6 +1,7 @@
-"""Lags, moving averages and splines for daily series."""
+"""Lags, moving averages, splines and heat metrics for daily series."""
 
 from skepi.preprocessing.lags import Lags, MovingAverage
 from skepi.preprocessing.spline import NaturalSpline
+from skepi.preprocessing.weather import apparent_temperature, daily_metrics
 
-__all__ = ["Lags", "MovingAverage", "NaturalSpline"]
+__all__ = ["Lags", "MovingAverage", "NaturalSpline", "apparent_temperature", "daily_metrics"]
