@@ -1,5 +1,6 @@
 """Simulated data whose truth is known."""
 
 from skepi.simulate.day_types import make_cities, make_day_types
+from skepi.simulate.heat import make_heat_days
 
-__all__ = ["make_cities", "make_day_types"]
+__all__ = ["make_cities", "make_day_types", "make_heat_days"]
