@@ -1,6 +1,6 @@
 """Every Boolean function of up to four indicators, by the fewest leaves that reach it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -23,6 +23,7 @@ class Functions:
     tables: Floats
     sizes: Ints
     parts: Ints  # by truth table: the two whose AND it is; minus those, whose OR; or (leaf, 0)
+    built: dict[int, Expression] = field(default_factory=dict)
 
     @cached_property
     def starts(self) -> Ints:
@@ -39,10 +40,14 @@ class Functions:
         return self._expression(int(table @ (1 << np.arange(len(table)))))
 
     def _expression(self, code: int) -> Expression:
-        first, second = self.parts[code].tolist()
-        if second == 0:
-            return Leaf(first // 2, bool(first % 2))
-        return join(first > 0, self._expression(abs(first)), self._expression(abs(second)))
+        if code not in self.built:
+            first, second = self.parts[code].tolist()
+            self.built[code] = (
+                join(first > 0, self._expression(abs(first)), self._expression(abs(second)))
+                if second
+                else Leaf(first // 2, bool(first % 2))
+            )
+        return self.built[code]
 
     @cached_property
     def _pairs(self) -> Floats:

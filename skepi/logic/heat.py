@@ -93,8 +93,8 @@ class LogicHeatRegressor(CountModel):
     candidates_ : DataFrame
         Each metric and threshold with its ``rule``, best ``qaic`` first.
     path_ : DataFrame or None
-        For the winner, by size: the best ``rule``, its ``score`` (a chi-square) and its
-        ``held_out_score`` with a ``standard_error``. None if the rule was given.
+        For the winner, by size: the best ``rule``, its ``days``, its ``score`` (a chi-square) and
+        its ``held_out_score`` with a ``standard_error``. None if the rule was given.
     coef_ : ndarray of shape (1,)
         The log rate ratio of the rule's days.
     exposures_, dispersion_, deviance_, dropped_rows_, adjust_

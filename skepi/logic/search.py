@@ -28,16 +28,21 @@ class Path:
     """
 
     expressions: list[Expression | None]
+    days: Ints
     statistics: Floats
     held_out: Floats
 
     @property
     def size(self) -> int:
-        """The size that cross-validation chooses or, without folds, the largest."""
+        """The size that cross-validation chooses or, without folds, the largest.
+
+        If it prefers no rule at all, the nearest to that is the rule with the fewest days.
+        """
         if not len(self.held_out):
             return len(self.expressions)
-        found = np.array([expression is not None for expression in self.expressions])
-        return 1 + int(_first_best(np.where(found, self.held_out.sum(axis=0), -np.inf)))
+        gains = self.held_out.sum(axis=0)
+        merits = gains if gains[self.days > 0].max(initial=0) > 0 else -self.days
+        return 1 + int(_first_best(np.where(self.days > 0, merits, -np.inf)))
 
     @property
     def chosen(self) -> Expression | None:
@@ -45,7 +50,7 @@ class Path:
 
     def table(self, indicators: Sequence[Indicator], dispersion: float) -> pd.DataFrame:
         """The scores are chi-squares. A standard error is of the gap to the best size."""
-        columns: dict[str, Any] = {"score": self.statistics / dispersion}
+        columns: dict[str, Any] = {"days": self.days, "score": self.statistics / dispersion}
         if n_folds := len(self.held_out):
             behind = self.held_out - self.held_out[:, [self.size - 1]]
             columns["held_out_score"] = self.held_out.sum(axis=0) / dispersion
@@ -89,7 +94,8 @@ def find_path(
     subsets = [np.ones(len(indicators), dtype=bool)]
     subsets += [] if folds is None else [folds != fold for fold in np.unique(folds)]
     best = best_rules(target, indicators, np.array(subsets), max_leaves, min_days, seed)
-    return Path(best.expressions[0], best.statistics[0], best.held_out[1:])
+    days = np.array([e.evaluate(indicators).sum() if e else 0 for e in best.expressions[0]])
+    return Path(best.expressions[0], days, best.statistics[0], best.held_out[1:])
 
 
 def best_rules(
