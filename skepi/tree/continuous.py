@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats
+from skepi.exceptions import SkepiError
 from skepi.glm.pooled import PooledFit, check_pooled_size
 from skepi.inference.effects import Effects
 from skepi.inference.selection import ANY, Allowance
 from skepi.inference.wald import WaldTest
 
 MODELS = ("linear", "interactions", "squares")
+_MOST_INTERACTING = 8  # exposures: each one more doubles the terms, and a fit soon takes minutes
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,13 @@ class Comparison:
     def of(cls, model: str, pooled: PooledFit, typical: dict[str, pd.DataFrame]) -> "Comparison":
         """``typical`` holds mean and median concentrations: the referent's, then each group's."""
         exposures, n_linear = pooled.exposures, typical["mean"].shape[1]
-        width = {"linear": n_linear, "interactions": 2**n_linear - 1, "squares": 2 * n_linear}[
-            model
-        ]
-        remedy = "Leave it out with models=, or use fewer exposures."
+        widths = {"linear": n_linear, "interactions": 2**n_linear - 1, "squares": 2 * n_linear}
+        width, remedy = widths[model], "Leave it out with models=, or use fewer exposures."
+        if model == "interactions" and n_linear > _MOST_INTERACTING:
+            raise SkepiError(
+                f"The interactions model would have {width:,} terms, as it takes every product of "
+                f"{n_linear} exposures. It allows {_MOST_INTERACTING} exposures. {remedy}"
+            )
         check_pooled_size(len(exposures), width, f"The {model} model", remedy)
         centre = exposures.mean(axis=0)  # else a product would be little more than its factors
         fit = PooledFit.of(

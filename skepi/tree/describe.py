@@ -69,17 +69,17 @@ def describe_day_types(report: PooledReport, trees: Mapping[Any, Tree]) -> pd.Da
 def describe_mixtures(report: PooledReport) -> pd.DataFrame:
     exposures = pd.DataFrame(report.model.exposures, columns=[*report.grid.cuts])
     names, labels = _names(report)[: len(report.groups) + 1], report.labels
-    cities = report.model.by_city(np.arange(len(labels)))
-    tables = {}
-    for city, rows in ({"all": np.arange(len(labels))} | cities).items():
+    every = np.arange(len(labels))
+    cities, tables = report.model.by_city(every), []
+    for rows in (every, *cities.values()):
         groups = exposures.iloc[rows].groupby(labels[rows])
         table = groups.agg(["mean", "std"]).rename(columns={"std": "sd"}, level=1)
         table = table.set_axis([" ".join(pair) for pair in table], axis=1).reindex(
             range(len(names))
         )
         table.insert(0, "days", np.bincount(labels[rows], minlength=len(names)))
-        tables[city] = table.set_axis(pd.Index(names, name="mixture"))
-    return pd.concat(tables, names=["city"]).swaplevel().loc[[*names]]
+        tables.append(table.set_axis(pd.Index(names, name="mixture")))
+    return pd.concat(tables, keys=["all cities", *cities], names=["city"]).swaplevel().loc[[*names]]
 
 
 def correlations(report: PooledReport) -> pd.DataFrame:
