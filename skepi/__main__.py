@@ -10,7 +10,8 @@ import pandas as pd
 from skepi import Adjustment, DayTypeTree
 from skepi.glm import AdjustedPoissonRegressor
 from skepi.inference.plot import ForestDisplay, pyplot
-from skepi.simulate import make_day_types
+from skepi.simulate import make_cities, make_day_types
+from skepi.tree import MultiCityDayTypeTree
 
 Figures: TypeAlias = dict[str, Callable[[], Any]]
 """By file name, the calls that draw a stop's Displays."""
@@ -46,7 +47,23 @@ def day_type_tree() -> Figures:
     return {"day_type_tree": tree.plot, "day_type_forest": lambda: tree.plot_forest(naive=True)}
 
 
-STOPS = (poisson_regression, day_type_tree)
+def several_cities() -> Figures:
+    """Several cities: the mixtures that their trees agree on"""
+    cities = make_cities(mean_count=[300, 200, 150], random_state=0)
+    days, adjust = cities.frame, Adjustment.case_crossover(temperature="temperature")
+    tree = DayTypeTree(cities.exposures, adjust=adjust, alpha=0.001)
+    model = MultiCityDayTypeTree(tree, by="city").fit(days, days.deaths)
+    truth = pd.Series(cities.rate_ratio).groupby(model.apply(days)).mean()
+    table = model.summary().assign(planted=truth.to_numpy()[1:])
+    show(
+        "A tree in each of three cities, then one pooled model of the days they keep together:",
+        table[["planted", *_RATIO, "conditions"]],
+    )
+    worst = table.rate_ratio.idxmax()
+    return {"mixtures_forest": model.plot_forest, "cities_forest": lambda: model.plot_cities(worst)}
+
+
+STOPS = (poisson_regression, day_type_tree, several_cities)
 
 
 def show(caption: str, table: pd.DataFrame) -> None:

@@ -17,7 +17,7 @@ def test_the_tour_prints_tables_and_names_the_figures_it_saves(tmp_path, monkeyp
     assert "rate_ratio" in printed
     assert "`-- o3 >" in printed
     files = list((tmp_path / "skepi-tour").iterdir())
-    assert "day_type_tree.png" in [file.name for file in files]
+    assert {"day_type_tree", "mixtures_forest", "cities_forest"} <= {file.stem for file in files}
     for file in files:
         assert f"Saved {file.relative_to(tmp_path)}" in printed
         assert plt.imread(file)[..., :3].std() > 0.02

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from skepi._arrays import Floats
 from skepi._parameters import check_count
 from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol, Study
+from skepi.adjustment.study import OUTCOME, Protocol, Study
 from skepi.adjustment.terms import WITHOUT_ADJUSTMENT
 from skepi.exceptions import SkepiError
 from skepi.glm.base import CountModel
@@ -73,6 +73,11 @@ class MultiCityModel(CountModel):
         return self._columns(exposures) @ self._model.coef
 
     def _held_out(self, records: Records) -> Iterator[tuple[Study, Counts]]:
+        """A city without events adds nothing to a score, but some city must have them."""
+        if not records.readings[OUTCOME].any():
+            raise SkepiError(
+                f"The counts in y are all zero on the {len(records.rows)} usable row(s)."
+            )
         for city, own in split_cities(records, self._protocol.by).items():
             study = self._protocol_in(city).study(own)
             yield study, stratified(study)
