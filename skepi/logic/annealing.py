@@ -1,20 +1,25 @@
 """Simulated annealing for the best logic tree of each size, on any number of indicators."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 
-from skepi._arrays import Bools, Ints
+from skepi._arrays import Bools, Floats, Ints
 from skepi.logic.expression import Expression, Leaf, join
 from skepi.logic.target import Target
-from skepi.logic.walk import AND, TIE, Cells, Records, walk
+from skepi.logic.walk import AND, N_SLOTS, TIE, Cells, Records, walk
 from skepi.poisson import Counts
 from skepi.poisson.counts import summing_matrix
 
-N_ROUNDS = 12
-_STEPS = 500  # in a walk, for each leaf
-_HOT, _WARM, _COLD = 0.15, 0.05, 0.01  # temperatures, as shares of the best statistic so far
+N_ROUNDS = 24
+N_QUICK_ROUNDS = 4  # for folds and resamples, which are many and only summed over
+_SPARE_LEAVES = 2  # some rules are reached only by pruning larger ones
+_STEPS = 125  # in a walk, times the square of its size
+_TRIES = 3  # but at least this many for each literal at each leaf
+_HOT, _WARM, _COLD, _TOLL = 0.03, 0.012, 0.003, 4e-5  # as shares of the best statistic so far
+_WORK = 2e9  # the most sums in one compiled call, which Ctrl-C cannot interrupt
 _ABSENT = 1e-10  # of a column's information on all rows, below which these rows do not have it
 
 
@@ -35,33 +40,66 @@ def anneal(
     """
     if rows.sum() < 2 * min_days or not target.base.means[rows].any():
         return [None] * max_leaves
-    cells = _cells(target, indicators, rows, min_days)
-    trees = np.zeros((max_leaves, 2 * max_leaves - 1), np.int64)
-    records = Records(trees, np.full(max_leaves, -1.0), np.ones(1))
-    for literal in range(0, len(cells.literals), 2):
-        walk(cells, records, np.array([literal]), 1, np.zeros(1), np.zeros((1, 4)))
-    rng = np.random.default_rng(seed)
-    for round_ in range(n_rounds):
-        for size in range(2, max_leaves + 1):
-            _cool(cells, records, size, rng, afresh=round_ % 3 < 2)
-    return [None if k is None else _expression(iter(trees[k].tolist())) for k in _leaders(records)]
-
-
-def _cool(
-    cells: Cells, records: Records, size: int, rng: np.random.Generator, *, afresh: bool
-) -> None:
-    """One walk: from a random leaf at a high temperature, or from the best tree at a lower one."""
-    leader = _leaders(records)[size - 1]
-    start = np.array([rng.integers(len(cells.literals))])
-    if not afresh and leader is not None:
-        start = records.trees[leader]
-    scale = max(records.statistics[:size].max(), 0)
-    n_steps = _STEPS * size
-    temperatures = scale * np.exp(
-        np.linspace(np.log(_HOT if afresh else _WARM), np.log(_COLD), n_steps)
+    largest = max_leaves + _SPARE_LEAVES
+    search = _Search(
+        _cells(target, indicators, rows, min_days),
+        Records(np.zeros((largest, 2 * largest - 1), np.int64), np.full(largest, -1.0), np.ones(1)),
+        float(np.mean(target.residuals[rows] ** 2)),
+        np.random.default_rng(seed),
     )
-    slacks = temperatures * rng.standard_exponential(n_steps)
-    walk(cells, records, start, size, slacks, rng.random((n_steps, 4)))
+    search.score_each_leaf()
+    if max_leaves > 1:
+        fatigue = np.zeros((largest, N_SLOTS))
+        for round_ in range(n_rounds):
+            for size in range(2, largest + 1):
+                search.cool(size, fatigue[size - 1], afresh=round_ % 2 == 0)
+        for size in range(max_leaves, 1, -1):
+            search.polish(size)
+    trees, leaders = search.records.trees.tolist(), _leaders(search.records)[:max_leaves]
+    return [None if k is None else _expression(iter(trees[k])) for k in leaders]
+
+
+@dataclass(frozen=True)
+class _Search:
+    cells: Cells
+    records: Records
+    variance: float  # of the residuals: the statistic of a rule that is picked blindly
+    rng: np.random.Generator
+
+    def score_each_leaf(self) -> None:
+        no_steps = np.zeros(1), np.zeros((1, 4)), np.zeros(N_SLOTS), 0.0
+        for literal in range(0, len(self.cells.literals), 2):
+            walk(self.cells, self.records, np.array([literal], np.int64), *no_steps)
+
+    def cool(self, size: int, fatigue: Floats, *, afresh: bool) -> None:
+        """From a random leaf at a high temperature, or from the best tree at a lower one."""
+        tree = self._random_leaf(size) if afresh else self._best_tree(size)
+        self._walk(tree, _HOT if afresh else _WARM, _COLD, fatigue, _TOLL)
+
+    def polish(self, size: int) -> None:
+        """Climb from the best tree, and shed any leaf that does nothing."""
+        self._walk(self._best_tree(size), 1e-6, 1e-6, np.zeros(N_SLOTS), 0.0)
+
+    def _random_leaf(self, size: int) -> Ints:
+        return np.full(2 * size - 1, self.rng.integers(len(self.cells.literals)), np.int64)
+
+    def _best_tree(self, size: int) -> Ints:
+        k = _leaders(self.records)[size - 1]
+        return (
+            self._random_leaf(size) if k is None else self.records.trees[k, : 2 * size - 1].copy()
+        )
+
+    def _walk(self, tree: Ints, first: float, last: float, fatigue: Floats, toll: float) -> None:
+        size, cells = len(tree) // 2 + 1, self.cells
+        scale = max(self.records.statistics[:size].max(), self.variance)
+        n_steps = size * max(_STEPS * size, _TRIES * len(cells.literals))
+        temperatures = scale * first * np.exp(np.log(last / first) / n_steps * np.arange(n_steps))
+        slacks = temperatures * self.rng.standard_exponential(n_steps)
+        chunk = max(int(_WORK / (cells.loadings.size + cells.sums.size + len(cells.strata))), 2)
+        for start in range(0, n_steps, chunk):
+            part = slacks[start : start + chunk]
+            draws = self.rng.random((len(part), 4))
+            walk(cells, self.records, tree, part, draws, fatigue, toll * scale)
 
 
 def _leaders(records: Records) -> list[int | None]:

@@ -150,11 +150,12 @@ def _exact_best(
 def _annealed_best(
     target: Target, indicators: Bools, subsets: Bools, max_leaves: int, least: Ints, seed: int
 ) -> Best:
-    from skepi.logic.annealing import anneal
+    from skepi.logic.annealing import N_QUICK_ROUNDS, N_ROUNDS, anneal
 
     expressions, sums = [], np.empty((2, 2, len(subsets), max_leaves))
     for k, rows in enumerate(subsets):
-        found = anneal(target, indicators, rows, max_leaves, int(least[k]), seed)
+        n_rounds = N_ROUNDS if rows.all() else N_QUICK_ROUNDS
+        found = anneal(target, indicators, rows, max_leaves, int(least[k]), seed, n_rounds)
         columns = np.array([e.evaluate(indicators) if e else rows & False for e in found])
         common = columns.mean(axis=1) > 0.5
         expressions.append([~e if e and flip else e for e, flip in zip(found, common, strict=True)])

@@ -4,10 +4,11 @@ A tree is an array of tokens in prefix order: ``AND`` or ``OR`` before its two b
 for indicator j and ``2 * j + 1`` for its negation. A tree of k leaves has ``2 * k - 1`` tokens.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import boolean
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from skepi._arrays import Floats, Ints
@@ -15,6 +16,8 @@ from skepi._compiled import compiled
 
 AND, OR = -1, -2
 TIE = 1e-9
+N_SLOTS = 2**16
+_SCRAMBLE = 0x2545F4914F6CDD1D  # a large odd number, to mix bits
 _EXPLAINED = 1e-9  # a rule with less than this share of its information left is redundant
 _ROUNDING = 1e-12  # of the total weight
 _MARGIN = 0.9  # on the least share of information that the base model has been seen to leave
@@ -44,23 +47,20 @@ class Records(NamedTuple):
 
     trees: Ints
     statistics: Floats
-    least_share: Floats  # one number
+    least_share: Floats  # one number: the least share of its information that a rule has kept
 
 
-@intrinsic
-def _lowest_bit(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(boolean, False))
+def _instruction(emit: Callable[[Any, Any], Any]) -> Any:
+    """One machine instruction on a word, which numba has no function for."""
 
-    return word(word), generate
+    def typed(_: Any, word: Any) -> Any:
+        return word(word), lambda context, builder, signature, words: emit(builder, words[0])
+
+    return intrinsic(typed)
 
 
-@intrinsic
-def _count_bits(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.ctpop(arguments[0])
-
-    return word(word), generate
+_count_bits = _instruction(lambda builder, word: builder.ctpop(word))
+_lowest_bit = _instruction(lambda builder, word: builder.cttz(word, cgutils.false_bit))
 
 
 @compiled
@@ -117,7 +117,7 @@ def _move(tree: Ints, length: int, longest: int, n_literals: int, draws: Floats)
     kind, node = draws[0], int(draws[1] * length)
     literal, place = int(draws[2] * n_literals), int(draws[3] * 2**20)
     gate, leaf = AND if place & 1 else OR, _leaf_from(tree, node)
-    if kind < 0.3 or longest == 1:
+    if kind < 0.3:
         tree[leaf] = literal
     elif kind < 0.35 and length > 1:
         length = _prune(tree, length, leaf)
@@ -167,6 +167,16 @@ def _differences(stack: Ints, held: Ints, literals: Ints, n_cells: int, flips: I
 
 
 @compiled
+def _slot(stack: Ints, literals: Ints) -> int:
+    """A hash of the rule in ``stack[0]``, which its complement shares."""
+    code, turn = 0, -(stack[0, 0] & 1)
+    for w in range(stack.shape[1]):
+        word = stack[0, w] ^ (turn & (literals[0, w] | literals[1, w]))
+        code = ((code ^ (code >> 32)) + word) * _SCRAMBLE
+    return ((code ^ (code >> 32)) * _SCRAMBLE >> 40) & (N_SLOTS - 1)
+
+
+@compiled
 def _sum_over(bits: int, first: int, sums: Floats) -> tuple[float, float, float]:
     total = weight = days = 0.0
     while bits:
@@ -213,30 +223,40 @@ def _explained(cells: Cells, flips: Ints, held: Ints, before: Floats, after: Flo
 
 @compiled
 def walk(
-    cells: Cells, records: Records, start: Ints, most_leaves: int, slacks: Floats, draws: Floats
+    cells: Cells,
+    records: Records,
+    tree: Ints,
+    slacks: Floats,
+    draws: Floats,
+    fatigue: Floats,
+    toll: float,
 ) -> None:
-    """Score ``start``, then take a Metropolis step for each further row of uniform ``draws``.
+    """Score ``tree``, then move it by a Metropolis step for each further row of uniform ``draws``.
 
-    A step is accepted if it lowers the statistic by no more than its slack, which is the
-    temperature times an exponential draw. Every tree that is scored may set a record.
+    The length of the array limits its size. A step is accepted if it loses no more than its slack,
+    which is the temperature times an exponential draw. Each step spent at a rule adds ``toll`` to
+    its ``fatigue``, which counts as a loss: otherwise the walk would keep to simple rules, since so
+    many trees spell each of them. Every tree that is scored may set a record.
     """
-    longest, n_words = 2 * most_leaves - 1, cells.literals.shape[1]
-    tree, trial = np.empty(longest, np.int64), np.empty(longest, np.int64)
-    stack = np.empty((most_leaves, n_words), np.int64)
+    longest, n_words = len(tree), cells.literals.shape[1]
+    trial = np.empty(longest, np.int64)
+    stack = np.empty((longest, n_words), np.int64)
     held, flips = np.zeros(n_words, np.int64), np.zeros(n_words, np.int64)
     width = cells.loadings.shape[1] + cells.n_strata
     loadings, trial_loadings = np.zeros(width), np.zeros(width)
     total = weight = days = information = 0.0
-    length, score = _branch_end(start, 0), -np.inf
-    _copy(start, tree, length)
+    length, score, slot = _branch_end(tree, 0), -np.inf, 0
 
     for step in range(len(slacks)):
+        fatigue[slot] += toll
         _copy(tree, trial, length)
         new_length = length
         if step:
             new_length = _move(trial, length, longest, len(cells.literals), draws[step])
         _evaluate(trial, new_length, cells.literals, stack)
         _differences(stack, held, cells.literals, len(cells.sums), flips)
+        new_slot = _slot(stack, cells.literals)
+        needed = score - slacks[step] + fatigue[new_slot] - fatigue[slot]
         d_total, d_weight, d_days, moved = _changes(flips, held, cells.sums)
         size, square = new_length // 2, (total + d_total) ** 2
         spread = (weight + d_weight) * (1 - (weight + d_weight) / cells.weight)
@@ -247,7 +267,7 @@ def walk(
         # the triangle inequality, and guessed from the rules scored so far.
         least = max(np.sqrt(information) - np.sqrt(moved), 0.0) ** 2
         least = max(least, _MARGIN * records.least_share[0] * spread)
-        if square * support < least * min(score - slacks[step], records.statistics[size]):
+        if square * support < least * min(needed, records.statistics[size]):
             continue
 
         left = information
@@ -260,8 +280,8 @@ def walk(
             if support == 1 and statistic > records.statistics[size] * (1 + TIE):
                 records.statistics[size] = statistic
                 _copy(trial, records.trees[size], new_length)
-        if statistic >= score - slacks[step]:
-            length, score, information = new_length, statistic, max(left, 0.0)
+        if statistic >= needed:
+            length, score, slot, information = new_length, statistic, new_slot, max(left, 0.0)
             total, weight, days = total + d_total, weight + d_weight, days + d_days
             _copy(trial, tree, length)
             if moved:
