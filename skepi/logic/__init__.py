@@ -1,6 +1,7 @@
 """Logic regression: Boolean rules that explain an outcome, such as a harmful heat day."""
 
 from skepi.logic.heat import LogicHeatRegressor
+from skepi.logic.regressor import LogicRegressor
 from skepi.logic.rule import Rule
 
-__all__ = ["LogicHeatRegressor", "Rule"]
+__all__ = ["LogicHeatRegressor", "LogicRegressor", "Rule"]
