@@ -4,6 +4,7 @@ import ast
 import keyword
 import re
 from collections.abc import Sequence
+from decimal import ROUND_CEILING, Context
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from skepi.logic.expression import (
 from skepi.preprocessing.table import Table
 
 _LOOKED_UP = 8  # leaves, up to which the smallest tree of four indicators is known
+_ROUNDED_UP = Context(prec=6, rounding=ROUND_CEILING)
 
 
 class Indicator(NamedTuple):
@@ -37,11 +39,14 @@ class Indicator(NamedTuple):
     def holds(self, values: Floats) -> Bools:
         return values > (self.threshold or 0.0)
 
-    def spell(self, negated: bool = False, digits: str = "g") -> str:
+    def spell(self, negated: bool = False, in_full: bool = False) -> str:
+        """Six digits are rounded up, so that days which equal the threshold do not pass it."""
         name = self.column if _is_plain(self.column) else f"`{self.column}`"
         if self.threshold is None:
             return f"not {name}" if negated else name
-        return f"{name} {'<=' if negated else '>'} {self.threshold:{digits}}"
+        rounded = float(_ROUNDED_UP.create_decimal(str(self.threshold)))
+        number = str(self.threshold) if in_full else f"{rounded:g}"
+        return f"{name} {'<=' if negated else '>'} {number}"
 
 
 class Rule:
@@ -139,13 +144,15 @@ class Rule:
         return pd.DataFrame(cells, index, [indicator.spell() for indicator in self.indicators])
 
     def __str__(self) -> str:
-        return self._text("g")
+        return self._text(in_full=False)
 
-    def _text(self, digits: str) -> str:
+    def _text(self, in_full: bool) -> str:
         if not self.indicators:
             return str(bool(self._table[0]))
         texts = [
-            " and ".join(self.indicators[leaf.index].spell(leaf.negated, digits) for leaf in clause)
+            " and ".join(
+                self.indicators[leaf.index].spell(leaf.negated, in_full) for leaf in clause
+            )
             for clause in self.clauses
         ]
         bracket = [len(texts) > 1 and len(clause) > 1 for clause in self.clauses]
@@ -153,7 +160,7 @@ class Rule:
 
     def __repr__(self) -> str:
         """With every digit of the thresholds, so that it gives the same rule again."""
-        return f"Rule({self._text('')!r})"
+        return f"Rule({self._text(in_full=True)!r})"
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Rule) and self._key() == other._key()
@@ -176,7 +183,8 @@ class Rule:
 
 
 def _is_plain(name: str) -> bool:
-    return name.isascii() and name.isidentifier() and not keyword.iskeyword(name)
+    reserved = keyword.iskeyword(name) or name in ("AND", "OR", "NOT")
+    return name.isascii() and name.isidentifier() and not reserved
 
 
 def _natural(indicator: Indicator) -> tuple[Any, ...]:
@@ -206,7 +214,9 @@ def _parse(text: str) -> tuple[Expression, list[Indicator]]:
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return ~read(operand)
             case ast.Compare(left=name, ops=[ast.Gt() | ast.LtE() as op], comparators=[number]):
-                above = leaf(name, float(ast.unparse(number)))
+                if not np.isfinite(threshold := float(ast.unparse(number))):
+                    raise error
+                above = leaf(name, threshold)
                 return above if isinstance(op, ast.Gt) else ~above
             case ast.Constant(value=bool(value)):
                 return join(value)
