@@ -15,14 +15,21 @@ from skepi.adjustment import Adjustment
 from skepi.adjustment.expression import Variable
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
-from skepi.exceptions import SkepiError, stops_searches
+from skepi.exceptions import stops_searches
 from skepi.glm.base import CountModel
 from skepi.glm.diagnostics import attributable
 from skepi.inference.serial import Calendar
 from skepi.logic.candidates import Candidate, Settings, Weather
+from skepi.logic.curves import heat_curves
 from skepi.logic.expression import MOST_LEAVES
-from skepi.logic.metrics import LAG, ReferenceDays, find_metrics, find_thresholds
-from skepi.logic.plan import Plan, as_rule, find_covariates, lag_pattern
+from skepi.logic.metrics import ReferenceDays, find_thresholds
+from skepi.logic.plan import Plan, as_rule, lag_pattern, metrics_to_try
+from skepi.logic.plot import (
+    HeatCalendarDisplay,
+    LagTableDisplay,
+    LogicTreeDisplay,
+    ScoreBySizeDisplay,
+)
 from skepi.logic.report import HeatReport, RuleFit
 from skepi.logic.rule import Rule
 from skepi.logic.search import blocks_of_time
@@ -208,10 +215,8 @@ class LogicHeatRegressor(CountModel):
     def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """The events on heat days that are due to them, and their fraction of all modelled."""
         check_is_fitted(self)
-        excess, search = (
-            self._model.columns * self._model.rule_contrast,
-            self._report.allowance(self.rule_),
-        )
+        excess = self._model.columns * self._model.rule_contrast
+        search = self._report.allowance(self.rule_)
         table = attributable(self._model, excess, confidence_level, search, n_listed=0)
         return self._labelled(table.assign(relative_to="the other days modelled"))
 
@@ -234,29 +239,38 @@ class LogicHeatRegressor(CountModel):
             self._report, self._plan.metrics, check_count("n_resamples", n_resamples)
         )
 
-    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
-        plan = self._plan_of(tables["X"], Protocol.of(tables, [0], self.adjust, self.date).date)
-        groups = [*plan.metrics.values(), *plan.covariates.values()]
-        columns = list(dict.fromkeys(column for group in groups for column in group))
-        protocol = Protocol.of(tables, columns, self.adjust, self.date, months=self.months)
-        self._plan, self._candidates = plan, self._candidates_of(plan, tables["X"], protocol)
-        return protocol
+    def confounder_curves(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """The fitted rate ratio along each confounder, and along the model's own curves.
 
-    def _plan_of(self, table: Table, date: str | None) -> Plan:
-        metrics, rule = self.metrics, as_rule(self.rule)
-        if metrics is None and rule and not lag_pattern(rule) and table.named:
-            metrics = [found[1] if (found := LAG.fullmatch(c)) else c for c in rule.columns]
-        if metrics is None and self.adjust is not None:
-            raise SkepiError(
-                "With adjust=, name the metrics, since X holds other columns too: for example "
-                "metrics=['tmax']."
-            )
-        columns = find_metrics(table, metrics, check_count("max_lag", self.max_lag, 0, 30), date)
-        if self.temperature is not None:
-            check_choice(
-                "temperature, unless it is None,", self.temperature, ("capped", "uncapped")
-            )
-        return Plan(columns, find_covariates(table, columns, self.covariates), self.temperature)
+        Those are the winner's temperature and covariate splines. A capped one ends at the
+        threshold, above which it is flat. Ratios are relative to the median, or the first level.
+        """
+        check_is_fitted(self)
+        return heat_curves(self._report, confidence_level)
+
+    def plot(self, *, ax: Any = None) -> LogicTreeDisplay:
+        """Draw the rule as a tree of ANDs and ORs. Plots need the ``plot`` extra."""
+        return LogicTreeDisplay.from_estimator(self, ax=ax)
+
+    def plot_lags(self, *, ax: Any = None) -> LagTableDisplay:
+        """Draw the rule as a table of the lags that must, and must not, be hot."""
+        return LagTableDisplay.from_estimator(self, ax=ax)
+
+    def plot_calendar(self, *, ax: Any = None) -> HeatCalendarDisplay:
+        """Draw the heat days among the days modelled, a row for each season."""
+        return HeatCalendarDisplay.from_estimator(self, ax=ax)
+
+    def plot_path(self, *, ax: Any = None) -> ScoreBySizeDisplay:
+        """Draw the winner's score by size of rule, as searched and held out."""
+        return ScoreBySizeDisplay.from_estimator(self, ax=ax)
+
+    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
+        table, date = tables["X"], Protocol.of(tables, [0], self.adjust, self.date).date
+        metrics = metrics_to_try(self.metrics, as_rule(self.rule), table, self.adjust is not None)
+        plan = Plan.of(table, metrics, self.max_lag, self.covariates, self.temperature, date)
+        protocol = Protocol.of(tables, plan.columns, self.adjust, self.date, months=self.months)
+        self._plan, self._candidates = plan, self._candidates_of(plan, table, protocol)
+        return protocol
 
     def _candidates_of(self, plan: Plan, table: Table, protocol: Protocol) -> list[Candidate]:
         rule = as_rule(self.rule)
@@ -288,13 +302,9 @@ class LogicHeatRegressor(CountModel):
             study, counts, weather, self._settings(study), dispersion, self._candidates
         )
         self._report, winner = report, report.winner.candidate
-        needed = {
-            *report.rule.columns,
-            *(name for curve in winner.curves for name in curve.columns),
-        }
-        self._protocol = replace(
-            self._protocol, exposures=[n for n in weather.names if n in needed]
-        )
+        needed = {*report.rule.columns}.union(*(curve.columns for curve in winner.curves))
+        exposures = [name for name in weather.names if name in needed]
+        self._protocol = replace(self._protocol, exposures=exposures)
         self.rule_, self.metric_, self.threshold_ = report.rule, winner.metric, winner.threshold
         self.candidates_, self.path_ = report.candidates(), report.path()
         return report.model

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from skepi._parameters import check_choice, check_count
 from skepi.exceptions import SkepiError, listed
 from skepi.logic.candidates import Candidate, Curve
 from skepi.logic.expression import Expression
-from skepi.logic.metrics import Metrics
+from skepi.logic.metrics import LAG, Metrics, find_metrics
 from skepi.logic.rule import Indicator, Rule
 from skepi.preprocessing.table import Table
 
@@ -27,6 +28,18 @@ def lag_pattern(rule: Rule) -> Expression | None:
     found = [i.threshold is None and re.fullmatch(r"lag(\d+)", i.column) for i in rule.indicators]
     lags = [int(match[1]) for match in found if match]
     return rule.tree.renumbered(lags) if len(lags) == len(found) else None
+
+
+def metrics_to_try(metrics: Any, rule: Rule | None, table: Table, adjusted: bool) -> Any:
+    """Those named, or else those of a given rule. None stands for all that X holds."""
+    if metrics is None and rule and not lag_pattern(rule) and table.named:
+        return [found[1] if (found := LAG.fullmatch(c)) else c for c in rule.columns]
+    if metrics is None and adjusted:
+        raise SkepiError(
+            "With adjust=, name the metrics, since X holds other columns too: for example "
+            "metrics=['tmax']."
+        )
+    return metrics
 
 
 def find_covariates(table: Table, metrics: Metrics, covariates: Any) -> dict[str, list[str]]:
@@ -48,6 +61,26 @@ class Plan:
     metrics: Metrics
     covariates: dict[str, list[str]]
     temperature: str | None
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        metrics: Any,
+        max_lag: Any,
+        covariates: Any,
+        temperature: Any,
+        date: str | None,
+    ) -> "Plan":
+        columns = find_metrics(table, metrics, check_count("max_lag", max_lag, 0, 30), date)
+        if temperature is not None:
+            check_choice("temperature, unless it is None,", temperature, ("capped", "uncapped"))
+        return cls(columns, find_covariates(table, columns, covariates), temperature)
+
+    @property
+    def columns(self) -> list[str]:
+        groups = [*self.metrics.values(), *self.covariates.values()]
+        return list(dict.fromkeys(column for group in groups for column in group))
 
     def apart(
         self, thresholds: dict[str, dict[float, float]], fixed: Expression | None

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Dates, Floats, Ints
+from skepi.adjustment.seasons import Months, season_years
 from skepi.exceptions import SkepiError
 from skepi.inference.effects import log_ratios
 from skepi.logic.candidates import Finding
@@ -50,7 +51,7 @@ class Stability:
 
     @classmethod
     def of(cls, report: HeatReport, metrics: dict[str, list[str]], n_resamples: int) -> "Stability":
-        model, years = report.model, season_years(report.study.dates)
+        model, years = report.model, _years(report.study.dates)
         winners = pd.Series(_resampled_rules(report, years, n_resamples), dtype=object).dropna()
         shares = winners.value_counts() / n_resamples
         lags = {
@@ -74,14 +75,18 @@ class Stability:
         )
 
 
-def season_years(dates: Dates | None) -> Ints:
+def season_of(dates: Dates) -> Months:
+    """The run of months that holds these days. It begins after their longest break."""
+    seen = np.unique(dates.astype("datetime64[M]").astype(np.int64) % 12)
+    breaks = np.diff(seen, prepend=seen[-1] - 12)
+    return tuple(((seen[breaks.argmax()] + np.arange(13 - breaks.max())) % 12 + 1).tolist())
+
+
+def _years(dates: Dates | None) -> Ints:
     """The year in which each day's season began, so that a southern summer is one."""
     if dates is None:
         raise SkepiError("Stability is judged by year, so name the column of dates with date=.")
-    months = dates.astype("datetime64[M]").astype(np.int64)
-    seen = np.unique(months % 12)
-    first = seen[np.diff(seen, prepend=seen[-1] - 12).argmax()]  # after the longest break
-    years = (months - first) // 12 + 1970
+    years = season_years(dates, season_of(dates))
     if len(np.unique(years)) < 4:
         raise SkepiError("Stability is judged by resampling years, which needs at least four.")
     return years
