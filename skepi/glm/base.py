@@ -140,8 +140,9 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
 
         The adjustment is fitted afresh on these rows, so they may be of other years and strata.
         The score is 0 for no effect and seldom over 0.01. It ranks models that share one
-        adjustment, and is not a test. ``sample_weight`` is there only because a ``Pipeline``
-        routes nothing to a ``score`` without it.
+        adjustment, and is not a test. An estimate that ran to infinity counts as no effect.
+        ``sample_weight`` is there only because a ``Pipeline`` routes nothing to a ``score``
+        without it.
         """
         if sample_weight is not None:
             raise SkepiError("Counts take no sample_weight. For unequal populations use an offset.")
@@ -150,11 +151,12 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         )
         records = self._protocol.undated().read(tables).usable()
         refuse_negative_counts(records)
+        coef = self._model.finite_coef
         return held_out_score(
             (
                 counts,
                 study.confounding.confounders,
-                self._columns(study.exposures) @ self._model.coef,
+                self._columns(study.exposures) @ coef,
             )
             for study, counts in self._held_out(records)
         )

@@ -101,6 +101,11 @@ class ColumnsFit(ABC):
         """Always finite, and so right for fitted values but not for reporting."""
         return self.fit.coef[self._n_confounders :]
 
+    @property
+    def finite_coef(self) -> Floats:
+        """With zero for a runaway estimate, whose size is only where the fit happened to stop."""
+        return np.where(np.isinf(self.log_ratios(np.eye(len(self.coef)))), 0, self.coef)
+
     def log_ratios(self, contrasts: Floats) -> Floats:
         return log_ratios(self.fit, self._padded(contrasts))
 

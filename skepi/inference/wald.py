@@ -14,7 +14,7 @@ from skepi.poisson import PoissonFit
 
 @dataclass(frozen=True)
 class WaldTest:
-    """Whether some contrasts are all zero. Those without a finite estimate are left out."""
+    """Whether some contrasts are all zero, as far as the data give them finite estimates."""
 
     df: int
     statistic: float
@@ -22,17 +22,18 @@ class WaldTest:
 
     @classmethod
     def of(cls, fit: PoissonFit, noise: NoiseModel, contrasts: Floats) -> "WaldTest":
-        estimates = log_ratios(fit, contrasts)
-        finite = np.isfinite(estimates)
-        if not finite.any():
+        contrasts = fit.basis.estimable_span(contrasts[~np.isinf(log_ratios(fit, contrasts))])
+        if not len(contrasts):
             return cls(0, np.nan, np.nan)
-        weights, estimates = influence(fit, contrasts[finite]), estimates[finite]
-        sizes = np.linalg.norm(weights, axis=0)
-        weights, estimates = weights / sizes, estimates / sizes
-        conventional = weights.T @ weights
-        naive = estimates @ np.linalg.solve(conventional, estimates) / noise.dispersion
-        modelled = estimates @ np.linalg.solve(noise.covariance(weights), estimates)
-        return cls(len(estimates), min(abs(modelled), naive), naive)
+        weights, triangle = np.linalg.qr(influence(fit, contrasts))
+        estimates = np.linalg.solve(triangle.T, contrasts @ fit.coef)
+        naive = estimates @ estimates / noise.dispersion
+
+        # The model of the noise gives the covariance's shape, and the reported variances its size.
+        values, vectors = np.linalg.eigh(noise.covariance(weights))
+        whitening = vectors / np.sqrt(np.maximum(values, noise.dispersion))
+        size = max(noise.variances(weights @ whitening).mean(), 1)
+        return cls(len(estimates), np.sum((estimates @ whitening) ** 2) / size, naive)
 
     def row(self) -> pd.Series:
         figures = {

@@ -10,6 +10,7 @@ from skepi._arrays import Bools, Floats
 _REDUNDANT = 1e-7  # of a column's variation within strata; R's lm has the same tolerance
 _ROUNDING = 1e-12  # of its size before centring
 _APART = 1e-6  # least eigenvalue of the columns' correlations that leaves ten good digits
+_HIDDEN = 1e-5  # of a contrast, lying where the data cannot see
 _BLOCK = 512
 
 
@@ -34,7 +35,14 @@ class Basis:
         """Whether the data determine each row of ``contrasts`` times the coefficients."""
         scaled = contrasts / self.scale
         hidden = np.linalg.norm(scaled @ self.null, axis=1)
-        return hidden <= 1e-5 * np.linalg.norm(scaled, axis=1)
+        return hidden <= _HIDDEN * np.linalg.norm(scaled, axis=1)
+
+    def estimable_span(self, contrasts: Floats) -> Floats:
+        """Rows that span the combinations of ``contrasts`` which the data determine."""
+        scaled = contrasts / self.scale
+        norms = np.linalg.norm(scaled, axis=1, keepdims=True)
+        vectors, values, _ = np.linalg.svd(scaled @ self.null / norms)
+        return np.asarray(vectors.T[np.count_nonzero(values > _HIDDEN) :] @ (contrasts / norms))
 
 
 def _triangular_factor(matrix: Floats) -> Floats:

@@ -104,7 +104,8 @@ class MultiCityDayTypeTree(MultiCityModel):
 
         ``lower``, ``upper`` and ``p_value`` allow for the search, for serial correlation and for
         noise that cities share. They hold for all rows at once, and for any ``agreement`` or size
-        of tree. The ``naive_`` columns are the paper's figures.
+        of tree. The ``naive_`` columns are the paper's figures. If cities differ, a ratio is the
+        weighted average of these cities', and its interval says nothing of other cities.
         """
         return self._fitted_report().summary(confidence_level)
 
@@ -170,7 +171,8 @@ class MultiCityDayTypeTree(MultiCityModel):
     def heterogeneity(self) -> pd.DataFrame:
         """Cochran's ``q`` and ``i_squared`` for each mixture's ratios across the cities.
 
-        A mixture drawn by one city's noise has too high a Q. Only ``p_value`` allows for that.
+        A mixture drawn by one city's noise has too high a Q. Only ``p_value`` allows for that,
+        and the "other" days, which could have been any, get none.
         """
         return self._fitted_report().heterogeneity()
 

@@ -84,8 +84,7 @@ class PooledReport(MixtureReport):
         table = heterogeneity([report.model.effects(contrasts) for report in self._cities.values()])
         counts = self.search.counts
         tried = [
-            len(counts) * counts[self.grid.size(box)] if box else 2.0 ** min(self.n_contrasts, 1000)
-            for box in self.groups
+            len(counts) * counts[self.grid.size(box)] if box else np.nan for box in self.groups
         ]
         table["p_value"] = (table["p_value"] * tried).clip(upper=1)
         return table.set_axis(self.groups.index)

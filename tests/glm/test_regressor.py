@@ -249,3 +249,11 @@ def test_bad_arguments(fitted, call, cause):
 def test_a_bad_dispersion(fitted, days, dispersion):
     with pytest.raises(SkepiError, match="dispersion, unless it is 'pearson'"):
         clone(fitted).set_params(dispersion=dispersion).fit(days, days.deaths)
+
+
+def test_a_runaway_estimate_does_not_swamp_the_score(days):
+    days = days.assign(closed=np.arange(len(days)) % 200 == 0)
+    model = AdjustedPoissonRegressor("closed")
+    with pytest.warns(ConvergenceWarning, match="runs to infinity"):
+        model.fit(days, days.deaths * ~days.closed)
+    assert model.score(days, days.deaths) == pytest.approx(0, abs=1e-12)

@@ -202,3 +202,25 @@ def test_the_descriptive_tables(study):
         assert_close(model.correlations().loc[city], stats.spearmanr(own[model.exposures_])[0])
         in_march = (names[own.index] == "referent") & (own.date.dt.month == 3)
         assert referent.loc[("date", "Mar"), (city, "referent")] == in_march.sum()
+
+
+def test_joint_tests_keep_what_redundant_terms_can_tell():
+    """A flag's square is the flag, so the model with squares has one term fewer to test."""
+    days = make_cities(2, 1461, effects=[({"o3": 4}, 1.1)], random_state=0).frame
+    days["smog"] = days.o3 > days.o3.quantile(0.8)
+    tree = DayTypeTree(["smog", "no2"], cuts={"smog": [0.5]}, date="date")
+    tests = MultiCityDayTypeTree(tree, by="city").fit(days, days.deaths).continuous_tests()
+    assert tests.df["squares"].tolist() == [3, 1]
+    assert tests.naive_statistic["squares", "all"] >= 0.99 * tests.naive_statistic["linear", "all"]
+
+
+def test_the_joint_test_allows_for_noise_that_only_some_cities_share():
+    settings = {"effects": [], "closeness": 0.95, "dispersion": 4, "n_pollutants": 2}
+    regions = [make_cities(4, 1096, random_state=seed, **settings).frame for seed in range(4)]
+    days = pd.concat([r.assign(city=r.city + 10 * k) for k, r in enumerate(regions)])
+    tree = DayTypeTree(
+        ["o3", "no2"], adjust=Adjustment(strata="year(date):month(date)"), max_depth=0
+    )
+    model = MultiCityDayTypeTree(tree, by="city").fit(days, days.deaths)
+    test = model.continuous_tests(models="linear").iloc[0]
+    assert test.statistic < test.naive_statistic / 2.5  # the true factor is about 3.7
