@@ -39,18 +39,11 @@ def find_metrics(table: Table, metrics: Any, max_lag: int, date: str | None) -> 
     columns_of = {name: [f"{name}_lag{k}" for k in range(max_lag + 1)] for name in map(str, given)}
     for name, columns in columns_of.items():
         if columns[0] not in table.names:
-            columns[0] = table.select(name)[0] if name in table.names else _missing(table, name)
+            columns[0] = table.select(name)[0]
     if lacking := [m for m, columns in columns_of.items() if not {*columns} <= {*table.names}]:
         absent = [column for column in columns_of[lacking[0]] if column not in table.names]
         raise SkepiError(f"X lacks {listed(absent)}. {_add_lags(lacking, max_lag, date)}")
     return columns_of
-
-
-def _missing(table: Table, name: str) -> str:
-    """The column for lag 0, which is absent. With no other lags either, the name is misspelt."""
-    if not any(known.startswith(f"{name}_lag") for known in table.names):
-        table.select(name)
-    return f"{name}_lag0"
 
 
 def _add_lags(metrics: list[str], max_lag: int, date: str | None) -> str:
@@ -106,6 +99,7 @@ class ReferenceDays:
         self, dates: Dates | None, months: Any, quantile_of: Any, reference_period: Any
     ) -> None:
         self.whole_year = check_choice("quantile_of", quantile_of, ("year", "season")) == "year"
+        self.where = "" if reference_period is None else " in the reference period"
         self.months = None
         self.kept: Bools | bool = True
         if dates is None:
@@ -124,7 +118,8 @@ class ReferenceDays:
         kept = self.kept & ~np.isnan(values)
         if not kept.any():
             raise SkepiError(
-                f"{name!r} has no values in the reference period to take quantiles of."
+                f"There are no usable rows to take quantiles of: {name!r} has no values"
+                f"{self.where}. Check the column, or give thresholds=."
             )
         if self.whole_year and self.months is not None:
             days = np.bincount(self.months[kept], minlength=13)[1:]
