@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from skepi import Adjustment, DayTypeTree
+from skepi import Adjustment, DayTypeTree, LogicHeatRegressor
 from skepi.glm import AdjustedPoissonRegressor
 from skepi.inference.plot import ForestDisplay, pyplot
-from skepi.simulate import make_cities, make_day_types
+from skepi.preprocessing import Lags
+from skepi.simulate import make_cities, make_day_types, make_heat_days
 from skepi.tree import MultiCityDayTypeTree
 
 Figures: TypeAlias = dict[str, Callable[[], Any]]
@@ -63,7 +64,20 @@ def several_cities() -> Figures:
     return {"mixtures_forest": model.plot_forest, "cities_forest": lambda: model.plot_cities(worst)}
 
 
-STOPS = (poisson_regression, day_type_tree, several_cities)
+def heat_days() -> Figures:
+    """Heat days: the pattern of hot days that goes with more emergency visits"""
+    city, metrics = make_heat_days(12, rate_ratio=1.15, random_state=0), ["tmax", "atmin"]
+    days = Lags(metrics, date="date").fit_transform(city.frame)
+    model = LogicHeatRegressor(metrics, adjust=Adjustment.warm_season()).fit(days, days.visits)
+    show(
+        f"Planted: 1.15 when atmin is above {city.threshold:.1f} C today and yesterday.\n"
+        "Found, among two metrics, three thresholds and all rules on lags 0 to 3:",
+        model.summary()[["days", *_RATIO]],
+    )
+    return {"heat_rule": model.plot, "heat_calendar": model.plot_calendar}
+
+
+STOPS = (poisson_regression, day_type_tree, several_cities, heat_days)
 
 
 def show(caption: str, table: pd.DataFrame) -> None:

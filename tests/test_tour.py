@@ -1,5 +1,6 @@
 """``python -m skepi``."""
 
+import re
 import runpy
 import sys
 
@@ -16,8 +17,11 @@ def test_the_tour_prints_tables_and_names_the_figures_it_saves(tmp_path, monkeyp
     printed = capsys.readouterr().out
     assert "rate_ratio" in printed
     assert "`-- o3 >" in printed
+    assert re.search(r"atmin_lag0 > \S+ and atmin_lag1 > \S+ +\d+ +1\.1", printed)
     files = list((tmp_path / "skepi-tour").iterdir())
-    assert {"day_type_tree", "mixtures_forest", "cities_forest"} <= {file.stem for file in files}
+    assert {"day_type_tree", "mixtures_forest", "cities_forest", "heat_calendar"} <= {
+        file.stem for file in files
+    }
     for file in files:
         assert f"Saved {file.relative_to(tmp_path)}" in printed
         assert plt.imread(file)[..., :3].std() > 0.02
