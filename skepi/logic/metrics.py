@@ -41,6 +41,11 @@ def find_metrics(table: Table, metrics: Any, max_lag: int, date: str | None) -> 
         if columns[0] not in table.names:
             columns[0] = table.select(name)[0]
     if lacking := [m for m, columns in columns_of.items() if not {*columns} <= {*table.names}]:
+        if lagged := LAG.fullmatch(lacking[0]):
+            raise SkepiError(
+                f"{lacking[0]!r} is one lag of a metric. Name the metric, {lagged[1]!r}, and "
+                "choose its lags with max_lag."
+            )
         absent = [column for column in columns_of[lacking[0]] if column not in table.names]
         raise SkepiError(f"X lacks {listed(absent)}. {_add_lags(lacking, max_lag, date)}")
     return columns_of

@@ -346,6 +346,7 @@ def test_lags_do_not_reach_across_missing_days_or_seasons(days, fitted):
     [
         ({"metrics": None}, "name the metrics"),
         ({"metrics": "tmaxx"}, "Did you mean 'tmax'"),
+        ({"metrics": ["tmax_lag0", "tmax_lag1"]}, "Name the metric, 'tmax'"),
         ({"metrics": [2, 3, 4]}, "do not follow each other.*Lags"),
         ({"thresholds": {"tmin": 20}}, "thresholds names 'tmin'"),
         ({"covariates": "dew_point"}, "dict of columns by metric"),
