@@ -14,6 +14,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 # by zero gives them, as in NumPy.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    "forceinline": True,
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},
 }

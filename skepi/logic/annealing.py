@@ -52,7 +52,7 @@ def anneal(
         fatigue = np.zeros((largest, N_SLOTS))
         for round_ in range(n_rounds):
             for size in range(2, largest + 1):
-                search.cool(size, fatigue[size - 1], afresh=round_ % 2 == 0)
+                search.cool(size, fatigue[size - 1], afresh=round_ % 2 == 1)
         for size in range(max_leaves, 1, -1):
             search.polish(size)
     trees, leaders = search.records.trees.tolist(), _leaders(search.records)[:max_leaves]
@@ -138,9 +138,11 @@ def _cells(target: Target, indicators: Bools, rows: Bools, min_days: int) -> Cel
     residuals = target.residuals[rows]
     totals = by_cell @ residuals - loadings @ (residuals @ columns @ whitening)
     totals -= on_strata @ (by_stratum @ residuals)
+    cell_weights = np.bincount(cell, weights)
+    joining = np.column_stack([totals, cell_weights, np.bincount(cell), cell_weights])
     return Cells(
         _packed(np.stack([patterns.T, ~patterns.T], axis=1).reshape(-1, len(patterns))),
-        np.column_stack([totals, np.bincount(cell, weights), np.bincount(cell)]),
+        np.stack([joining, joining * [-1, -1, -1, 1]], axis=1),
         np.ascontiguousarray(loadings),
         on_strata.indptr.astype(np.int64),
         on_strata.indices.astype(np.int64),

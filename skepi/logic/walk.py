@@ -20,7 +20,7 @@ N_SLOTS = 2**16
 _SCRAMBLE = 0x2545F4914F6CDD1D  # a large odd number, to mix bits
 _EXPLAINED = 1e-9  # a rule with less than this share of its information left is redundant
 _ROUNDING = 1e-12  # of the total weight
-_MARGIN = 0.9  # on the least share of information that the base model has been seen to leave
+_MARGIN = 0.98  # on the least share of information that the base model has been seen to leave
 
 
 class Cells(NamedTuple):
@@ -31,7 +31,7 @@ class Cells(NamedTuple):
     """
 
     literals: Ints  # (tokens, words): the cells where each leaf holds
-    sums: Floats  # (cells, 3): residual, weight and days
+    sums: Floats  # (cells, 2, 4): what joining and leaving a rule add to each sum of _changes
     loadings: Floats
     starts: Ints
     strata: Ints
@@ -177,26 +177,19 @@ def _slot(stack: Ints, literals: Ints) -> int:
 
 
 @compiled
-def _sum_over(bits: int, first: int, sums: Floats) -> tuple[float, float, float]:
-    total = weight = days = 0.0
-    while bits:
-        cell = np.uint64(first + _lowest_bit(bits))
-        total, weight, days = total + sums[cell, 0], weight + sums[cell, 1], days + sums[cell, 2]
-        bits &= bits - 1
-    return total, weight, days
-
-
-@compiled
 def _changes(flips: Ints, held: Ints, sums: Floats) -> tuple[float, float, float, float]:
     """The changes in the residual, the weight and the days, and the weight that changes sides."""
     total = weight = days = moved = 0.0
     for w in range(len(held)):
-        gained = _sum_over(flips[w] & ~held[w], 64 * w, sums)
-        lost = _sum_over(flips[w] & held[w], 64 * w, sums)
-        total += gained[0] - lost[0]
-        weight += gained[1] - lost[1]
-        days += gained[2] - lost[2]
-        moved += gained[1] + lost[1]
+        bits = flips[w]
+        while bits:
+            bit = _lowest_bit(bits)
+            cell, leaving = np.uint64(64 * w + bit), np.uint64(held[w] >> bit & 1)
+            total += sums[cell, leaving, 0]
+            weight += sums[cell, leaving, 1]
+            days += sums[cell, leaving, 2]
+            moved += sums[cell, leaving, 3]
+            bits &= bits - 1
     return total, weight, days, moved
 
 
@@ -255,8 +248,6 @@ def walk(
             new_length = _move(trial, length, longest, len(cells.literals), draws[step])
         _evaluate(trial, new_length, cells.literals, stack)
         _differences(stack, held, cells.literals, len(cells.sums), flips)
-        new_slot = _slot(stack, cells.literals)
-        needed = score - slacks[step] + fatigue[new_slot] - fatigue[slot]
         d_total, d_weight, d_days, moved = _changes(flips, held, cells.sums)
         size, square = new_length // 2, (total + d_total) ** 2
         spread = (weight + d_weight) * (1 - (weight + d_weight) / cells.weight)
@@ -267,6 +258,11 @@ def walk(
         # the triangle inequality, and guessed from the rules scored so far.
         least = max(np.sqrt(information) - np.sqrt(moved), 0.0) ** 2
         least = max(least, _MARGIN * records.least_share[0] * spread)
+        needed = score - slacks[step] - fatigue[slot]
+        if square * support < least * min(needed, records.statistics[size]):
+            continue
+        new_slot = _slot(stack, cells.literals)
+        needed += fatigue[new_slot]  # which is slow to look up, so most steps end without it
         if square * support < least * min(needed, records.statistics[size]):
             continue
 
