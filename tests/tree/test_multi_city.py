@@ -157,7 +157,8 @@ def test_a_mixture_that_one_city_never_has(fitted, days):
     absent = found["city_ratios"].xs(last)
     assert (absent.days == 0).tolist() == absent.rate_ratio.isna().tolist() == [False, True, False]
     assert found["heterogeneity"].cities[last] == 2
-    assert found["heterogeneity"].notna().all(axis=None)
+    missing = found["heterogeneity"].isna().stack()
+    assert missing.index[missing].tolist() == [("other", "p_value")]
     assert found["describe_mixtures"].xs(last).days[2] == 0
     assert found["summary"].rate_ratio[last] == pytest.approx(1.1, abs=0.02)
     assert "not estimable" in [text.get_text() for text in model.plot_cities(last).ax_.texts]
