@@ -48,7 +48,7 @@ def planted(rng):
 def main(n):
     for name, settings in NO_EFFECT.items():
         show("No heat-day effect", {name: repeat(no_effect, n, **settings)}, percent=True)
-    show("A ratio of 1.05", {"the paper's nine scenarios": repeat(planted, n)}, percent=True)
+    show("A ratio of 1.05", {"the paper's nine scenarios": repeat(planted, n // 2)}, percent=True)
 
 
 if __name__ == "__main__":

@@ -117,7 +117,7 @@ class Finding:
     days: int = 0
     log_ratio: float = np.nan
     deviance: float = np.nan
-    n_coefficients: int = 0
+    n_parameters: int = 0
     dispersion: float = np.nan
 
     @classmethod
@@ -146,5 +146,7 @@ class Finding:
         log_ratio = float(log_ratios(fit, np.eye(1))[0])
         if np.isnan(log_ratio):
             return nothing
-        figures = int(flags.sum()), log_ratio, fit.deviance, len(fit.weights), fit.dispersion
+        # Each leaf that was searched for counts, or a large rule fitted to noise would often win.
+        size = len(base.weights) + (rule.n_leaves if path else 1)
+        figures = int(flags.sum()), log_ratio, fit.deviance, size, fit.dispersion
         return cls(candidate, nothing.scores, path, rule, *figures)

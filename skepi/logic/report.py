@@ -81,7 +81,7 @@ class HeatReport:
 
     @cached_property
     def qaic(self) -> Floats:
-        sizes = np.array([f.n_coefficients for f in self.findings]) + len(self.counts.totals)
+        sizes = np.array([f.n_parameters for f in self.findings]) + len(self.counts.totals)
         return np.array([f.deviance for f in self.findings]) / self.common_dispersion + 2 * sizes
 
     @cached_property
