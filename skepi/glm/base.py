@@ -151,13 +151,8 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         )
         records = self._protocol.undated().read(tables).usable()
         refuse_negative_counts(records)
-        coef = self._model.finite_coef
         return held_out_score(
-            (
-                counts,
-                study.confounding.confounders,
-                self._columns(study.exposures) @ coef,
-            )
+            (counts, study.confounding.confounders, self._carried(study.exposures))
             for study, counts in self._held_out(records)
         )
 
@@ -188,6 +183,10 @@ class CountModel(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
     def _expected(self, records: Records) -> Floats:
         study = self._protocol.study(records, fit=False)
         return self._model.expected(study.confounding, self._columns(study.exposures))
+
+    def _carried(self, exposures: Floats) -> Floats:
+        """The log rate ratios that ``score`` takes from training to other rows."""
+        return self._columns(exposures) @ self._model.finite_coef
 
     def _held_out(self, records: Records) -> Iterator[tuple[Study, Counts]]:
         """Each city among these records, with its adjustment built afresh."""

@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
-from skepi._parameters import check_choice, check_count, draw_seed, error_rate
+from skepi._parameters import check_choice, check_count, draw_seed
 from skepi.adjustment import Adjustment
 from skepi.adjustment.expression import Variable
 from skepi.adjustment.records import Records
@@ -34,7 +34,7 @@ from skepi.logic.report import HeatReport, RuleFit
 from skepi.logic.rule import Rule
 from skepi.logic.search import blocks_of_time
 from skepi.logic.sensitivity import estimand, sensitivity
-from skepi.logic.stability import Stability, episode_note, weightiest_episodes
+from skepi.logic.stability import Stability, caveat
 from skepi.poisson import Counts
 from skepi.preprocessing.table import Table
 
@@ -179,16 +179,12 @@ class LogicHeatRegressor(CountModel):
 
         ``lower``, ``upper`` and ``p_value`` allow for serial correlation and for the search over
         rules, metrics and thresholds. The ``naive_`` columns are the paper's figures. ``note`` says
-        if no rule beats chance, or if one episode carries the result.
+        if no rule beats chance, if one episode carries the result, or if episodes differ in harm.
         """
         check_is_fitted(self)
         search = self._report.allowance(self.rule_)
-        table = self._model.table(confidence_level, search)
-        if table["p_value"].item() < error_rate(confidence_level):
-            note = episode_note(self._model, weightiest_episodes(self._model))
-        else:
-            note = "No rule beats chance, allowing for the search." if search else ""
-        return self._labelled(table).assign(note=note)
+        table = self._labelled(self._model.table(confidence_level, search))
+        return table.assign(note=caveat(self._model, search, confidence_level))
 
     def search_p_value(self) -> float:
         """The chance, were there no effect, of finding a rule that stands out as much."""
@@ -210,10 +206,14 @@ class LogicHeatRegressor(CountModel):
         Nothing is searched, so it makes no allowance. It is not valid on the training counts.
         """
         model: Any = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
-        return self._labelled(model.table(confidence_level))
+        table = self._labelled(model.table(confidence_level))
+        return table.assign(note=caveat(model, None, confidence_level))
 
     def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
-        """The events on heat days that are due to them, and their fraction of all modelled."""
+        """The events that the rule's ratio accounts for, and their fraction of all modelled.
+
+        It is not the burden of heat, which also falls on hot days outside the rule.
+        """
         check_is_fitted(self)
         excess = self._model.columns * self._model.rule_contrast
         search = self._report.allowance(self.rule_)
@@ -312,6 +312,12 @@ class LogicHeatRegressor(CountModel):
     def _columns(self, exposures: Floats) -> Floats:
         weather = Weather(exposures, self._protocol.exposures)
         return np.hstack([weather.flags(self.rule_), self._report.winner.candidate.design(weather)])
+
+    def _carried(self, exposures: Floats) -> Floats:
+        """The covariates, which come last, are no effect of heat."""
+        curves = self._report.winner.candidate.temperature
+        width = 1 + sum(curve.knots.df for curve in curves if curve.knots)
+        return self._columns(exposures)[:, :width] @ self._model.finite_coef[:width]
 
     def _effect_names(self) -> list[str]:
         return [str(self.rule_)]

@@ -4,7 +4,6 @@ import ast
 import keyword
 import re
 from collections.abc import Sequence
-from decimal import ROUND_CEILING, Context
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ import pandas as pd
 
 from skepi._arrays import Bools, Floats
 from skepi.exceptions import SkepiError
+from skepi.inference.describe import spell_cut
 from skepi.logic import exact
 from skepi.logic.expression import (
     MOST_LEAVES,
@@ -27,7 +27,6 @@ from skepi.logic.expression import (
 from skepi.preprocessing.table import Table
 
 _LOOKED_UP = 8  # leaves, up to which the smallest tree of four indicators is known
-_ROUNDED_UP = Context(prec=6, rounding=ROUND_CEILING)
 
 
 class Indicator(NamedTuple):
@@ -40,12 +39,10 @@ class Indicator(NamedTuple):
         return values > (self.threshold or 0.0)
 
     def spell(self, negated: bool = False, in_full: bool = False) -> str:
-        """Six digits are rounded up, so that days which equal the threshold do not pass it."""
         name = self.column if _is_plain(self.column) else f"`{self.column}`"
         if self.threshold is None:
             return f"not {name}" if negated else name
-        rounded = float(_ROUNDED_UP.create_decimal(str(self.threshold)))
-        number = str(self.threshold) if in_full else f"{rounded:g}"
+        number = str(self.threshold) if in_full else spell_cut(self.threshold)
         return f"{name} {'<=' if negated else '>'} {number}"
 
 

@@ -39,7 +39,7 @@ def estimand(report: HeatReport) -> str:
     if not curves:
         return "the effect of heat days, with no temperature curve of the model's own"
     if np.isfinite(curves[0].cap):
-        return "the total effect of heat above the threshold"
+        return "the total effect above the threshold, beyond temperature curves capped there"
     return "the effect added to a smooth temperature curve"
 
 

@@ -4,11 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtrc
 
 from skepi._arrays import Bools, Dates, Floats, Ints
+from skepi._parameters import error_rate
 from skepi.adjustment.seasons import Months, season_years
 from skepi.exceptions import SkepiError
 from skepi.inference.effects import log_ratios
+from skepi.inference.selection import Allowance
 from skepi.logic.candidates import Finding
 from skepi.logic.report import HeatReport, RuleFit
 from skepi.logic.rule import Rule
@@ -17,6 +20,7 @@ from skepi.poisson import PoissonFit, extend_fit, fit_poisson
 
 _APART = 7  # steps between rule days that start a new episode
 _REFITTED = 3  # episodes, of those that seem to matter most
+_UNEVEN = 1e-3  # the p-value for residuals being larger on rule days
 _CARRIES = 0.5  # of the log ratio
 
 
@@ -29,7 +33,7 @@ class Stability:
     rules : DataFrame
         Each ``rule`` that won on some half of the years, with its ``share`` of the halves.
     lags : DataFrame
-        By ``metric`` and ``lag``, the ``share`` of halves whose rule uses it.
+        By ``metric`` and ``lag``, the ``share`` of halves whose rule has it hot.
     years : DataFrame
         By year: the rule's ``days``, and the ``rate_ratio`` with that year left out.
     episodes : DataFrame
@@ -39,7 +43,7 @@ class Stability:
         The mean squared Pearson residual on ``"rule days"`` and on ``"other days"``. If the first
         is far larger, heat waves differ in harm, and the ratio is their average.
     note : str
-        A sentence if one episode carries the result; otherwise empty.
+        That of ``summary``. If no rule beats chance, high shares mean nothing.
     """
 
     rules: pd.DataFrame
@@ -54,8 +58,12 @@ class Stability:
         model, years = report.model, _years(report.study.dates)
         winners = pd.Series(_resampled_rules(report, years, n_resamples), dtype=object).dropna()
         shares = winners.value_counts() / n_resamples
+        hot = [
+            {rule.indicators[leaf.index].column for leaf in rule.tree.leaves if not leaf.negated}
+            for rule in shares.index
+        ]
         lags = {
-            (metric, lag): shares[[column in rule.columns for rule in shares.index]].sum()
+            (metric, lag): shares[[column in needed for needed in hot]].sum()
             for metric, columns in metrics.items()
             for lag, column in enumerate(columns)
         }
@@ -71,7 +79,7 @@ class Stability:
             pd.DataFrame(by_year.values(), pd.Index(by_year, name="year"), ["days", "rate_ratio"]),
             episodes,
             pd.Series({"rule days": squares[flags].mean(), "other days": squares[~flags].mean()}),
-            episode_note(model, episodes),
+            caveat(model, report.allowance(report.rule), 0.95),
         )
 
 
@@ -115,12 +123,25 @@ def weightiest_episodes(model: RuleFit) -> pd.DataFrame:
     )
 
 
-def episode_note(model: RuleFit, episodes: pd.DataFrame) -> str:
+def caveat(model: RuleFit, search: Allowance | None, confidence_level: float) -> str:
+    """What a reader of the ratio must know, if anything."""
+    if not model.table(confidence_level, search)["p_value"].item() < error_rate(confidence_level):
+        return "No rule beats chance, allowing for the search." if search else ""
+    if note := _episode_note(model, weightiest_episodes(model)):
+        return note
+    flags, squares = model.columns[:, 0] > 0, model.fit.residuals**2
+    ratio = squares[flags].mean() / squares[~flags].mean()
+    if fdtrc(flags.sum(), (~flags).sum(), ratio) < _UNEVEN:
+        return "Heat days differ in harm. The interval is for the average of those seen."
+    return ""
+
+
+def _episode_note(model: RuleFit, episodes: pd.DataFrame) -> str:
     first, last, _, without = episodes.iloc[0]
     if without > 0 and np.log(without) / model.coef[0] > _CARRIES:
         return ""
     span = (
-        f"rows {first:g} to {last:g}"
+        f"rows {first:.0f} to {last:.0f}"
         if model.study.dates is None
         else f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"
     )

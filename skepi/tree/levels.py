@@ -12,6 +12,7 @@ from skepi._arrays import Bools, Floats, Ints
 from skepi._parameters import check_numbers, check_quantiles
 from skepi.adjustment.study import Protocol
 from skepi.exceptions import SkepiError
+from skepi.inference.describe import spell_cut
 
 
 @dataclass(frozen=True)
@@ -85,10 +86,10 @@ class Grid:
         conditions = []
         for (name, cuts), low, high in zip(self.cuts.items(), box.low, box.high, strict=True):
             if high <= len(cuts):
-                above = f"{cuts[low - 2]:g} < " if low > 1 else ""
-                conditions.append(f"{above}{name} <= {cuts[high - 1]:g}")
+                above = f"{spell_cut(cuts[low - 2])} < " if low > 1 else ""
+                conditions.append(f"{above}{name} <= {spell_cut(cuts[high - 1])}")
             elif low > 1:
-                conditions.append(f"{name} > {cuts[low - 2]:g}")
+                conditions.append(f"{name} > {spell_cut(cuts[low - 2])}")
         return " and ".join(conditions)
 
     def conditions(self, box: Box) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skepi.inference.describe import spell_cut
 from skepi.inference.plot import COLORS, literal, pyplot, spell_ratio, wrap
 from skepi.tree.levels import Box, Grid
 
@@ -153,7 +154,7 @@ class _Layout:
         self.key_top = self.top + pitch * len(self.leaves) + _GAP
         self.key_x = 2 * (self.radius + 0.25) + 2 * _GAP
         self.key = [
-            _wrap(f"{name}: cut at {', '.join(f'{c:g}' for c in cuts)}", self.width - 2)
+            _wrap(f"{name}: cut at {', '.join(map(spell_cut, cuts))}", self.width - 2)
             for name, cuts in grid.cuts.items()
         ]
         listing = 2.5 * _LINE + sum(map(_height, self.key))
@@ -168,8 +169,8 @@ class _Layout:
         where = list(self.grid.cuts).index(split.exposure), int(split.level)
         low, high = 2 * node, 2 * node + 1
         self.boxes[low], self.boxes[high] = self.boxes[node].halves(*where)
-        self.labels[low] = f"{split.exposure} ≤ {split.cut:g}"
-        self.labels[high] = f"{split.exposure} > {split.cut:g}"
+        self.labels[low] = f"{split.exposure} ≤ {spell_cut(split.cut)}"
+        self.labels[high] = f"{split.exposure} > {spell_cut(split.cut)}"
         self._place(high, self.x[node])
         self._place(low, self.x[node])
 

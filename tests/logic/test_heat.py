@@ -111,7 +111,7 @@ def test_real_heat_waves_are_found(cities, city, metrics, peak, ratio):
     assert model.is_heat_day(days)[worst] == 1
     assert_array_equal(Rule(found.name).evaluate(days), model.is_heat_day(days))
     note = "One episode, 1995-07-14 to 1995-07-16, carries the result: without it the ratio is 1.12"
-    assert found.note[: len(note)] == (note if city == "Chicago" else "")
+    assert found.note.startswith(note if city == "Chicago" else "Heat days differ in harm")
 
 
 @pytest.mark.parametrize(("city", "metric"), [("London", "tmax"), ("Chicago", "temp")])
@@ -145,7 +145,8 @@ def test_candidates_compare_on_one_dispersion(days, fitted):
         for c in table.itertuples()
     ]
     dispersion = fits[0].pearson_chi2 / fits[0].df_resid
-    assert_allclose(table.qaic, [f.deviance / dispersion + 2 * len(f.params) for f in fits])
+    with_one_leaf = [f.deviance / dispersion + 2 * len(f.params) for f in fits]
+    assert_allclose(table.qaic, with_one_leaf + 2 * (table.n_leaves - 1))
 
 
 def test_no_effect_is_said_plainly():
@@ -245,9 +246,7 @@ def test_confirm_keeps_the_rule_and_makes_no_allowance(days):
     assert model.rule_ == Rule(RULE)
     confirmed = model.confirm(test, test.deaths)
     assert_matches(confirmed, stage_three(test, cap=None))
-    pd.testing.assert_frame_equal(
-        confirmed, fit(test, rule=RULE, temperature=None).summary().drop(columns="note")
-    )
+    pd.testing.assert_frame_equal(confirmed, fit(test, rule=RULE, temperature=None).summary())
 
 
 def test_attributable(days, fitted):
@@ -365,3 +364,10 @@ def test_lags_do_not_reach_across_missing_days_or_seasons(days, fitted):
 def test_parameters_that_cannot_work(days, params, cause):
     with pytest.raises(SkepiError, match=cause):
         fit(days, **params)
+
+
+def test_the_score_gives_covariates_no_credit(days):
+    wind = np.random.default_rng(0).normal(size=len(days))
+    windy = days.assign(wind=wind, deaths=np.round(days.deaths * np.exp(0.2 * wind)))
+    model = fit(windy, rule=RULE, covariates={"tmax": "wind"})
+    assert model.score(windy, windy.deaths) < 0.1  # the wind alone explains over 80%

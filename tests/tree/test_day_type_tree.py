@@ -317,3 +317,9 @@ def test_few_referent_days_warn(days):
 def test_bad_parameters_are_named(days, params, message):
     with pytest.raises(SkepiError, match=message):
         grown(days, **params)
+
+
+def test_printed_conditions_pick_out_the_same_days_when_values_tie_with_a_cut(days):
+    tied = days.assign(o3=days.o3.round() / 3 + 10)
+    row = grown(tied, ["o3"], max_leaves=1).summary().iloc[0]
+    assert len(tied.query(row.relative_to)) == row.referent_days

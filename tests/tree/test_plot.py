@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 from skepi import Adjustment, DayTypeTree, SkepiError
 from skepi.glm import AdjustedPoissonRegressor
+from skepi.inference.describe import spell_cut
 from skepi.inference.plot import ForestDisplay
 from skepi.simulate import make_day_types
 from skepi.tree import DayTypeTreeDisplay
@@ -84,10 +85,14 @@ def test_a_level_that_only_the_referent_has_is_not_filled(days):
 def test_the_tree_states_cuts_referent_and_ratios_beside_their_leaves(tree):
     display, table, cuts = tree.plot(0.9), tree.summary(0.9), tree.cuts_
     heights = {text.get_text(): text.get_position()[1] for text in display.ax_.texts}
-    assert f"o3 ≤ {cuts['o3'][0]:g} and no2 ≤ {cuts['no2'][0]:g}" in heights
+    assert f"o3 ≤ {spell_cut(cuts['o3'][0])} and no2 ≤ {spell_cut(cuts['no2'][0])}" in heights
     assert f"referent, {table.referent_days.iloc[0]} days" in heights
     assert any("90% intervals" in text for text in heights)
-    labels = f"o3 > {cuts['o3'][2]:g}", f"no2 ≤ {cuts['no2'][2]:g}", f"no2 > {cuts['no2'][2]:g}"
+    labels = (
+        f"o3 > {spell_cut(cuts['o3'][2])}",
+        f"no2 ≤ {spell_cut(cuts['no2'][2])}",
+        f"no2 > {spell_cut(cuts['no2'][2])}",
+    )
     for row, label in zip(table.itertuples(), labels, strict=True):
         pie = display.wedges_[row.Index]["o3"][-1]
         ratio = f"{row.rate_ratio:.3f} ({row.lower:.3f} to {row.upper:.3f})"
@@ -136,7 +141,7 @@ def test_the_forest_draws_the_summary(tree):
         assert_allclose(limits, table[[f"{prefix}lower", f"{prefix}upper"]])
         assert_allclose(display.points_[name].get_xdata(), table.rate_ratio)
     assert display.ax_.get_xscale() == "log"
-    assert f"o3 ≤ {tree.cuts_['o3'][0]:g}" in display.ax_.get_xlabel()
+    assert f"o3 ≤ {spell_cut(tree.cuts_['o3'][0])}" in display.ax_.get_xlabel()
     assert words(display.ax_.get_yticklabels())[0] == f"leaf 3: {table.conditions[3]}"
     assert_legible(display, display.figure_)
 
