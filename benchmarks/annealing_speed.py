@@ -63,7 +63,7 @@ def seconds_to_reach(score, target, indicators, seed):
 def compare(target, indicators, runs):
     """LogicReg's best score is that of five runs, but it is charged the time of one."""
     best, theirs = max(run["score"] for run in runs), np.median([run["seconds"] for run in runs])
-    ours = np.median([seconds_to_reach(best, target, indicators, seed) for seed in range(9)])
+    ours = np.median([seconds_to_reach(best, target, indicators, seed) for seed in range(25)])
     return {
         "LogicReg's best": best,
         "its seconds a run": theirs,

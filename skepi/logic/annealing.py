@@ -18,7 +18,7 @@ N_QUICK_ROUNDS = 4  # for folds and resamples, which are many and only summed ov
 _SPARE_LEAVES = 2  # some rules are reached only by pruning larger ones
 _STEPS = 125  # in a walk, times the square of its size
 _TRIES = 3  # but at least this many for each literal at each leaf
-_HOT, _WARM, _COLD, _TOLL = 0.03, 0.012, 0.003, 4e-5  # as shares of the best statistic so far
+_HOT, _WARM, _COLD, _TOLL = 0.04, 0.03, 0.004, 8e-5  # as shares of the best statistic so far
 _WORK = 2e9  # the most sums in one compiled call, which Ctrl-C cannot interrupt
 _ABSENT = 1e-10  # of a column's information on all rows, below which these rows do not have it
 
