@@ -3,7 +3,15 @@
 from skepi.adjustment import Adjustment
 from skepi.exceptions import SkepiError
 from skepi.logic import LogicHeatRegressor
+from skepi.profile import ProfileRegressionDP
 from skepi.tree import DayTypeTree
 
 __version__ = "0.1.0"
-__all__ = ["Adjustment", "DayTypeTree", "LogicHeatRegressor", "SkepiError", "__version__"]
+__all__ = [
+    "Adjustment",
+    "DayTypeTree",
+    "LogicHeatRegressor",
+    "ProfileRegressionDP",
+    "SkepiError",
+    "__version__",
+]

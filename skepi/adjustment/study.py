@@ -50,6 +50,7 @@ class Protocol:
     params: dict[str, list[str]]
     by: str | None = None
     months: Months | None = None
+    takes_gaps: bool = False  # whether a row with a missing exposure is still used
 
     @classmethod
     def of(
@@ -89,10 +90,14 @@ class Protocol:
             raise SkepiError("No exposure was selected. Name at least one column in exposures=.")
         return cls(names, date, design, params, by, _months_modelled(months, date, design))
 
+    @property
+    def exposure_variables(self) -> list[Variable]:
+        return [Variable(name, "number", optional=self.takes_gaps) for name in self.exposures]
+
     def variables(self, tables: Mapping[str, Table]) -> list[Variable]:
         """All that a fit needs: the outcome too, if it is among the tables."""
         variables = [OUTCOME] if "y" in tables else []
-        variables += [Variable(name, "number") for name in self.exposures]
+        variables += self.exposure_variables
         variables += self.design.variables
         variables[:0] = [] if self.by is None else [Variable(self.by, "label")]
         if self.date is not None:
@@ -129,7 +134,7 @@ class Protocol:
         return Study(records, exposures, dates[0] if dates else None, design, confounding)
 
     def exposures_of(self, records: Records) -> Floats:
-        return np.column_stack([records.readings[Variable(n, "number")] for n in self.exposures])
+        return np.column_stack([records.readings[v] for v in self.exposure_variables])
 
     def undated(self) -> "Protocol":
         """For calls that do not care about the order of days. Picking months still needs dates."""
@@ -209,8 +214,8 @@ def _months_modelled(months: Any, date: str | None, design: Design) -> Months | 
 
 
 def _refuse_outcome_as_predictor(records: Records) -> None:
-    y = records.readings[OUTCOME]
-    if np.ptp(y) == 0:
+    y = records.readings.get(OUTCOME)
+    if y is None or np.ptp(y) == 0:
         return
     for variable, values in records.readings.items():
         if variable != OUTCOME and values.dtype.kind == "f" and np.array_equal(values, y):

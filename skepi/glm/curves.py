@@ -1,14 +1,15 @@
 """The fitted effect of each confounder, read off the observed days."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skepi._arrays import Ints
+from skepi._arrays import Floats, Ints
 from skepi.adjustment.design import Term, is_categorical, labels_of
 from skepi.adjustment.expression import Expression
+from skepi.adjustment.study import Study
 from skepi.exceptions import SkepiError, warn
 from skepi.glm.model import AdjustedFit
 from skepi.inference.effects import Effects
@@ -17,18 +18,25 @@ _N_POINTS = 50
 
 
 def confounder_curves(model: AdjustedFit, confidence_level: float) -> pd.DataFrame:
-    confounding = model.study.confounding
+    def ratios(steps: Floats) -> pd.DataFrame:
+        contrasts = np.pad(steps, [(0, 0), (0, model.columns.shape[1])])
+        return Effects.of(model.fit, model.noise, contrasts).table(confidence_level)
+
+    return curves_of(model.study, ratios)
+
+
+def curves_of(study: Study, ratios: Callable[[Floats], pd.DataFrame]) -> pd.DataFrame:
+    """``ratios`` gives the rate ratios, with their limits, for changes in the confounders."""
+    confounding = study.confounding
     axes_of = [_axes(term) for term in confounding.terms]
     curves = []
     for axes in {frozenset(axes): axes for axes in axes_of}.values():
         if any(axes.keys() < other.keys() for other in axes_of):
             continue  # drawn with the interaction that holds it
         chosen = np.array([other.keys() <= axes.keys() for other in axes_of])
-        for labels, rows, reference in _points(model, axes):
+        for labels, rows, reference in _points(study, axes):
             steps = (confounding.confounders[rows] - confounding.confounders[reference]) * chosen
-            contrasts = np.pad(steps, [(0, 0), (0, model.columns.shape[1])])
-            table = Effects.of(model.fit, model.noise, contrasts).table(confidence_level)
-            curves.append(labels.join(table[["rate_ratio", "lower", "upper"]]))
+            curves.append(labels.join(ratios(steps)[["rate_ratio", "lower", "upper"]]))
     if not curves:
         raise SkepiError("The model has no confounder terms with a curve to show.")
     return pd.concat(curves, ignore_index=True)
@@ -38,11 +46,9 @@ def _axes(term: Term) -> dict[str, Expression]:
     return {axis.text: axis for factor in term for axis in factor.axes or (factor,)}
 
 
-def _points(
-    model: AdjustedFit, axes: dict[str, Expression]
-) -> Iterator[tuple[pd.DataFrame, Ints, int]]:
+def _points(study: Study, axes: dict[str, Expression]) -> Iterator[tuple[pd.DataFrame, Ints, int]]:
     """For each curve: its labels, the rows that give its points, and its reference row."""
-    values = pd.DataFrame({name: _values(model, axis) for name, axis in axes.items()})
+    values = pd.DataFrame({name: _values(study, axis) for name, axis in axes.items()})
     amounts = [name for name in values if not isinstance(values[name].dtype, pd.CategoricalDtype)]
     if len(amounts) > 1:
         warn(f"{' and '.join(amounts)} interact, so neither has one curve. They are left out.")
@@ -65,8 +71,8 @@ def _points(
         yield pd.DataFrame(labels), points.index.to_numpy(), reference
 
 
-def _values(model: AdjustedFit, axis: Expression) -> Any:
-    values = axis.evaluate(model.study.records.readings, {})
+def _values(study: Study, axis: Expression) -> Any:
+    values = axis.evaluate(study.records.readings, {})
     if isinstance(values, pd.Categorical):  # missing where category() keeps the row
         return values
     return labels_of(axis, values) if is_categorical(values) else np.asarray(values)

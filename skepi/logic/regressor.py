@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -16,7 +15,7 @@ from skepi.adjustment import Adjustment
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
 from skepi.exceptions import SkepiError, listed, stops_searches, warn
-from skepi.glm.base import CountModel, fixed_dispersion, required
+from skepi.glm.base import CountModel, required
 from skepi.glm.model import AdjustedFit, ColumnsFit
 from skepi.inference.selection import Allowance
 from skepi.inference.serial import Calendar
@@ -179,16 +178,10 @@ class LogicRegressor(CountModel):
 
     def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
         self._normal = check_choice("family", self.family, ("poisson", "normal")) == "normal"
-        if not self._normal:
-            return super()._fit(table, protocol, records)
-        dispersion, records = fixed_dispersion(self.dispersion), records.usable()
-        study = protocol.study(records.take(np.arange(len(records.rows))))
-        self._protocol = replace(protocol, design=study.design)
-        model = self._fit_study(study, ones_of(study), dispersion)
-        self.adjust_ = self.adjust and clone(self.adjust)._adopt(
-            table, study.design, study.confounding
-        )
-        return self._keep(table, model, study.records.dropped)
+        return super()._fit(table, protocol, records)
+
+    def _counts_of(self, study: Study) -> Counts:
+        return ones_of(study) if self._normal else super()._counts_of(study)
 
     def _fit_study(self, study: Study, counts: Counts, dispersion: float | None) -> AdjustedFit:
         models, path = self._search(study, counts)
@@ -231,13 +224,6 @@ class LogicRegressor(CountModel):
             return search.path(target, folds)
         path = find_path(target, indicators, largest, min_days, folds, seed)
         return [() if tree is None else (tree,) for tree in path.expressions], path
-
-    def _fit_again(self, records: Records) -> ColumnsFit:
-        if not self._normal:
-            return super()._fit_again(records)
-        study = self._protocol.study(records.usable())
-        columns = self._columns(study.exposures)
-        return NormalFit.of(study, ones_of(study), columns, self._model.fixed_dispersion)
 
     def _table(self, model: ColumnsFit, level: float, search: Allowance | None) -> pd.DataFrame:
         effects = model.effects(np.eye(len(self.rules_)))

@@ -2,5 +2,6 @@
 
 from skepi.simulate.day_types import make_cities, make_day_types
 from skepi.simulate.heat import make_heat_days
+from skepi.simulate.profiles import make_profiles
 
-__all__ = ["make_cities", "make_day_types", "make_heat_days"]
+__all__ = ["make_cities", "make_day_types", "make_heat_days", "make_profiles"]

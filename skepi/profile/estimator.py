@@ -1,0 +1,324 @@
+"""Dirichlet-process profile regression."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skepi._arrays import Floats, Ints
+from skepi._parameters import check_count, draw_seed, error_rate, generator
+from skepi.adjustment import Adjustment
+from skepi.adjustment.records import Records
+from skepi.adjustment.study import Protocol
+from skepi.exceptions import ExtrapolationWarning, SkepiError, listed, stops_searches, warn
+from skepi.glm.estimator import CountRegressor, required
+from skepi.preprocessing.table import Table, table_as_fitted
+from skepi.profile import prediction
+from skepi.profile.model import ProfileModel
+from skepi.profile.posterior import Posterior
+from skepi.profile.prediction import NewDays
+from skepi.profile.priors import Priors
+from skepi.profile.runs import Run, confounder_curves, sensitivity
+
+
+class ProfileRegressionDP(CountRegressor):
+    """Cluster days by their exposures and their counts together, and give each cluster's risk.
+
+    Within a cluster, exposures are multivariate normal and counts are Poisson with the cluster's
+    own rate, the confounders and a normal error. A Dirichlet process leaves the number of clusters
+    open (Pirani et al. 2015). Missing exposures are part of the model, so no day is lost to them.
+
+    Parameters
+    ----------
+    exposures : str, int, list or column selector, optional
+        The exposure columns of X. By default all of them; with ``adjust`` they must be named.
+    adjust : Adjustment, optional
+        Confounders, strata and an offset from the columns of X. Or pass them to ``fit``.
+    log : bool or list of str
+        The exposures to cluster on the log scale, or True for all. If one has zeros, half its
+        smallest other value is added first.
+    priors : Priors, optional
+    n_chains, n_warmup, n_draws : int
+        ``n_warmup`` sweeps are dropped from each chain, and ``n_draws`` are kept.
+    initial_clusters : int or list of int
+        The number of clusters that each chain starts from, in turn. Starts far apart let R-hat
+        show whether chains forget them.
+    date : str, optional
+        The date column, for plots. By default that of ``adjust``.
+    n_jobs : int, optional
+        The number of chains to run at once.
+    random_state : int, RandomState or Generator, optional
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_days,)
+        The representative partition, numbered from 0 for the largest cluster; -1 for dropped rows.
+    membership_ : ndarray of shape (n_days, n_clusters)
+        The posterior mean share of a day's cluster-mates that lie in each representative cluster.
+    posterior_ : dict of arrays shaped (chain, draw, ...)
+        ``cluster_rate_ratio``, ``confounder_coef`` (per unit, as ``diagnostics`` lists them),
+        ``sigma``, ``concentration`` and ``n_clusters``.
+    exposures_, dropped_rows_, adjust_
+        As in ``AdjustedPoissonRegressor``.
+
+    Examples
+    --------
+    >>> from skepi.simulate import make_profiles
+    >>> city = make_profiles(500, n_exposures=4, random_state=0)
+    >>> model = ProfileRegressionDP(city.exposures, n_warmup=200, n_draws=300, random_state=0)
+    >>> len(model.fit(city.frame, city.frame.deaths).summary())
+    3
+    """
+
+    def __init__(
+        self,
+        exposures: Any = None,
+        *,
+        adjust: Adjustment | None = None,
+        log: Any = False,
+        priors: Priors | None = None,
+        n_chains: int = 4,
+        n_warmup: int = 1000,
+        n_draws: int = 1000,
+        initial_clusters: int | Sequence[int] = (1, 30, 10, 20),
+        date: str | None = None,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.exposures = exposures
+        self.adjust = adjust
+        self.log = log
+        self.priors = priors
+        self.n_chains = n_chains
+        self.n_warmup = n_warmup
+        self.n_draws = n_draws
+        self.initial_clusters = initial_clusters
+        self.date = date
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any = None, confounders: Any = None, strata: Any = None, offset: Any = None
+    ) -> Self:
+        """Sample the posterior. Without ``y``, the days are clustered by their exposures alone.
+
+        Rows that lack a count or a confounder are left out. The arguments are those of
+        ``AdjustedPoissonRegressor.fit``.
+        """
+        params = {"confounders": confounders, "strata": strata, "offset": offset}
+        if y is None and any(given is not None for given in (self.adjust, *params.values())):
+            raise SkepiError(
+                "Without y there is nothing to adjust. Pass y, or drop the adjustment."
+            )
+        return self._fit_or_keep(X, y=y, **params)
+
+    def resume(self, n_draws: int = 1000, *, discard: bool = False) -> Self:
+        """Run each chain on for ``n_draws`` more, from where it stopped.
+
+        The representative partition stays as it is. With ``discard``, the draws so far count as
+        warm-up, and the partition is found anew.
+        """
+        check_is_fitted(self)
+        return self._adopt(self._run.resumed(check_count("n_draws", n_draws), discard, self.n_jobs))
+
+    def summary(
+        self, confidence_level: float = 0.95, *, reference: int | None = None
+    ) -> pd.DataFrame:
+        """Each cluster's rate ratio against the average day, or against the cluster ``reference``.
+
+        In each draw, a cluster's log rate is the mean of its days'. The ratio is the posterior
+        median, with an equal-tailed interval.
+        """
+        posterior = self._with_counts()
+        if reference is not None:
+            check_count("reference", reference, 0, len(posterior.sizes) - 1)
+        return posterior.ratios(error_rate(confidence_level), reference)
+
+    def profiles(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Each cluster's mean of each exposure, in its own units; a geometric mean if logged."""
+        return self._posterior().profiles(error_rate(confidence_level))
+
+    def diagnostics(self) -> pd.DataFrame:
+        """R-hat, and the bulk and tail effective sizes, of all that ``posterior_`` holds."""
+        return self._posterior().diagnostics.copy()
+
+    def confounder_curves(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """The rate ratio along each confounder, as in ``AdjustedPoissonRegressor``."""
+        return confounder_curves(self._with_counts(), error_rate(confidence_level))
+
+    def sensitivity(self, concentrations: Sequence[Any] = ((1.0, 2.0), (4.0, 1.0))) -> pd.DataFrame:
+        """Refit under other priors of the concentration, and from 1 and from 30 clusters alone.
+
+        Each row has the clusters found, their ``agreement`` with ``labels_`` (the adjusted Rand
+        index), the lowest and the highest rate ratio, and the largest R-hat.
+        """
+        check_is_fitted(self)
+        return sensitivity(self._run, concentrations, self.n_jobs)
+
+    @stops_searches
+    def predict_membership(self, X: Any) -> Floats:
+        """Each day's probability of each representative cluster, from its exposures alone."""
+        return self._new_days(X).membership()
+
+    def apply(self, X: Any) -> Ints:
+        """Each day's most probable representative cluster, from its exposures alone."""
+        return self.predict_membership(X).argmax(axis=1)
+
+    @stops_searches
+    def predict_rate_ratio(self, X: Any) -> Floats:
+        """The posterior mean rate ratio against the average training day, from the exposures."""
+        self._with_counts()
+        return self._new_days(X).rate_ratios()
+
+    @stops_searches
+    def predict_interval(
+        self,
+        X: Any,
+        confounders: Any = None,
+        strata: Any = None,
+        offset: Any = None,
+        *,
+        confidence_level: float = 0.95,
+    ) -> pd.DataFrame:
+        """``expected`` counts, and the ``lower`` and ``upper`` limits for the count itself.
+
+        ``new_cluster`` is the probability that a day is like none of the clusters seen. Where it is
+        high, the prediction is an extrapolation.
+        """
+        posterior, alpha = self._with_counts(), error_rate(confidence_level)
+        tables = self._tables(X, confounders=confounders, strata=strata, offset=offset)
+        study = self._protocol.study(self._protocol.undated().read(tables).usable(), fit=False)
+        days = NewDays(posterior, study.exposures)
+        table = days.intervals(days.baselines(study.confounding), alpha, self._run.generator())
+        return _in_place(table, study.records, tables["X"])
+
+    def check_held_out(
+        self,
+        X: Any,
+        y: Any,
+        confounders: Any = None,
+        strata: Any = None,
+        offset: Any = None,
+        *,
+        confidence_level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Predictive intervals for other years, whose mean of ``inside`` is their coverage.
+
+        A time trend cannot be extrapolated, so only the clusters' effects are carried over. The
+        adjustment is refitted on these rows, without the day that is being predicted.
+        """
+        posterior, alpha = self._with_counts(), error_rate(confidence_level)
+        tables = self._tables(
+            X, y=required(y), confounders=confounders, strata=strata, offset=offset
+        )
+        study = self._protocol.study(self._protocol.undated().read(tables).usable())
+        table = prediction.held_out_intervals(posterior, study, alpha, self._run.generator())
+        return _in_place(table, study.records, tables["X"])
+
+    def compare_scenarios(
+        self,
+        baseline: Any,
+        scenario: Any,
+        confounders: Any = None,
+        strata: Any = None,
+        offset: Any = None,
+        *,
+        confidence_level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The percent change in expected counts, and the counts avoided, under other exposures.
+
+        ``scenario`` has a row of exposures for each row of ``baseline``, matched by position. Both
+        arms take the baseline's confounders. ``days_outside`` counts the scenario's days that are
+        unlike any seen in training, and there is a warning if they are over a twentieth.
+        """
+        posterior, alpha = self._with_counts(), error_rate(confidence_level)
+        tables = self._tables(baseline, confounders=confounders, strata=strata, offset=offset)
+        study = self._protocol.study(self._protocol.undated().read(tables).usable(), fit=False)
+        changed = table_as_fitted(self, scenario).matrix(self.exposures_)
+        if len(changed) != study.records.n_given:
+            raise SkepiError(
+                f"The baseline has {study.records.n_given} rows but the scenario has "
+                f"{len(changed)}. Give one row of exposures for each baseline day."
+            )
+        before, after = (
+            NewDays(posterior, x) for x in (study.exposures, changed[study.records.rows])
+        )
+        n_outside, names = prediction.unseen_days(after)
+        if n_outside > len(after.exposures) / 20:
+            warn(
+                f"{n_outside} of the scenario's {len(after.exposures)} days lie outside the "
+                f"exposures seen{f' (in {listed(names)})' if names else ''}. They get the risk of "
+                "the nearest cluster, so the change may be understated.",
+                ExtrapolationWarning,
+            )
+        table = prediction.compare_scenarios(before, after, study.confounding, alpha)
+        return table.assign(days_outside=n_outside)
+
+    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
+        return replace(super()._protocol_of(tables), takes_gaps=True)
+
+    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
+        if not isinstance(self.priors, Priors | None):
+            raise SkepiError(f"priors must be a skepi.profile.Priors, not {self.priors!r:.60}.")
+        logged = (
+            protocol.exposures * bool(self.log)
+            if isinstance(self.log, bool | np.bool_)
+            else table.select(self.log)
+        )
+        protocol.check_exposures(logged, "log")
+        starts = [
+            check_count("initial_clusters", k)
+            for k in np.ravel(self.initial_clusters).tolist() or [0]
+        ]
+        starts = np.resize(starts, check_count("n_chains", self.n_chains)).tolist()
+        lengths = check_count("n_warmup", self.n_warmup, 0), check_count("n_draws", self.n_draws)
+        study = self._study_of(table, protocol, records)
+        model = ProfileModel.of(study, protocol.exposures, logged, self.priors or Priors())
+        self._remember(table, study.records.dropped)
+        return self._adopt(
+            Run.of(model, starts, *lengths, draw_seed(generator(self.random_state)), self.n_jobs)
+        )
+
+    def _adopt(self, run: Run) -> Self:
+        posterior, records = run.posterior, run.posterior.model.study.records
+        membership = records.in_place(posterior.membership())
+        self._run, self.posterior_ = run, dict(posterior.arrays)
+        self.labels_, self.membership_ = records.in_place(posterior.labels, -1), membership
+        posterior.check_convergence()
+        return self
+
+    def _expected(self, records: Records) -> Floats:
+        posterior, study = self._with_counts(), self._protocol.study(records, fit=False)
+        total = sum(NewDays(posterior, study.exposures).expected(study.confounding))
+        return np.divide(total, len(posterior.detailed))
+
+    def _carried(self, exposures: Floats) -> Floats:
+        return np.log(NewDays(self._with_counts(), exposures).rate_ratios())
+
+    def _new_days(self, X: Any) -> NewDays:
+        return NewDays(self._posterior(), self._read_exposures(X)[1])
+
+    def _posterior(self) -> Posterior:
+        check_is_fitted(self)
+        return self._run.posterior
+
+    def _with_counts(self) -> Posterior:
+        if self._posterior().model.baseline is None:
+            raise SkepiError(
+                "The model was fitted without y, so it has no risks. Use profiles(), labels_ or "
+                "apply(), or fit it with counts."
+            )
+        return self._run.posterior
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.regressor_tags.poor_score, tags.target_tags.required = True, False
+        return tags
+
+
+def _in_place(table: pd.DataFrame, records: Records, given: Table) -> pd.DataFrame:
+    return pd.DataFrame(records.in_place(table.to_numpy()), given.index, table.columns)

@@ -1,0 +1,168 @@
+"""New days, assigned to each draw's clusters by their exposures alone."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+from scipy.stats import wishart
+
+from skepi._arrays import Floats
+from skepi.adjustment.design import Confounding
+from skepi.adjustment.study import Study
+from skepi.exceptions import check_memory
+from skepi.glm.model import counts_of
+from skepi.inference.chains import credible
+from skepi.poisson import Counts, fit_poisson
+from skepi.profile.posterior import Posterior
+
+_PRIOR_DRAWS = 200
+_MOST_LEVERAGE = 0.9
+
+
+class NewDays:
+    """Only occupied clusters take them: under the prior, a new one's mean rate is infinite."""
+
+    def __init__(self, posterior: Posterior, exposures: Floats) -> None:
+        from skepi.profile.exposures import Exposures
+
+        self.posterior, self.model, self.exposures = posterior, posterior.model, exposures
+        self.data = Exposures.of(self.model.scale.scores(exposures))
+
+    def assigned(self) -> Iterator[tuple[Any, Floats, Floats]]:
+        """Each draw, its clusters' probabilities shaped (clusters, days), and the log density."""
+        for draw in self.posterior.detailed:
+            roots, floor = draw.detail.roots.astype(float), self.model.exposure_prior.floor
+            logs = self.data.log_densities(draw.detail.means, roots, floor)
+            logs += np.log(np.bincount(draw.labels))[:, None]
+            highest = logs.max(axis=0)
+            weights = np.exp(np.maximum(logs - highest, -600))
+            totals = weights.sum(axis=0)
+            yield draw, weights / totals, highest + np.log(totals)
+
+    def membership(self) -> Floats:
+        total = 0.0
+        for draw, probabilities, _ in self.assigned():
+            shares = self.posterior.overlap(draw)
+            total = total + probabilities.T @ (shares / shares.sum(axis=1, keepdims=True))
+        return np.divide(total, len(self.posterior.detailed))
+
+    def rate_ratios(self) -> Floats:
+        total = sum(np.exp(_centred(draw)) @ p for draw, p, _ in self.assigned())
+        return np.divide(total, len(self.posterior.detailed))
+
+    def novelty(self) -> Floats:
+        """The probability that each day belongs to none of the clusters seen."""
+        fresh, total = self._prior_log_density(), 0.0
+        for draw, _, log_density in self.assigned():
+            total = total + 1 / (
+                1 + np.exp(np.minimum(log_density - fresh, 600)) / draw.concentration
+            )
+        return np.divide(total, len(self.posterior.detailed))
+
+    def expected(self, confounding: Confounding) -> Iterator[Floats]:
+        """Each draw's expected counts."""
+        baselines = self.baselines(confounding)
+        for (draw, probabilities, _), baseline in zip(self.assigned(), baselines, strict=True):
+            yield baseline * (np.exp(draw.effects + draw.sigma**2 / 2) @ probabilities)
+
+    def intervals(
+        self, baselines: Iterator[Floats], alpha: float, rng: np.random.Generator
+    ) -> pd.DataFrame:
+        """Of the counts: each draw picks a cluster, an error and Poisson noise for each day."""
+        n_draws, n_days = len(self.posterior.detailed), len(self.exposures)
+        check_memory(2 * n_draws, n_days, "The predictive draws", "Predict fewer days at a time.")
+        counts, expected = np.empty((n_draws, n_days)), np.zeros(n_days)
+        for row, (draw, probabilities, _), baseline in zip(
+            counts, self.assigned(), baselines, strict=True
+        ):
+            expected += baseline * (np.exp(draw.effects + draw.sigma**2 / 2) @ probabilities)
+            clusters = (probabilities[:-1].cumsum(axis=0) < rng.random(n_days)).sum(axis=0)
+            noise = draw.sigma * rng.standard_normal(n_days)
+            row[:] = rng.poisson(
+                np.minimum(baseline * np.exp(draw.effects[clusters] + noise), 1e15)
+            )
+        table = pd.DataFrame({"expected": expected / n_draws, **credible(counts, alpha, "median")})
+        return table.drop(columns="median").assign(new_cluster=self.novelty())
+
+    def baselines(self, confounding: Confounding) -> Iterator[Floats]:
+        """Each draw's expected counts, but for the cluster's effect and the error."""
+        baseline = self.model.baseline
+        assert baseline is not None
+        design, expected = baseline.design(confounding), baseline.expected(confounding)
+        strata = self.model.strata_of(confounding)
+        for draw in self.posterior.detailed:
+            yield expected * np.exp(design @ draw.coef + draw.detail.levels[strata])
+
+    def _prior_log_density(self) -> Floats:
+        """By averaging over fixed draws of the precision, with the mean integrated out."""
+        prior = self.model.exposure_prior
+        width = len(prior.mean)
+        precisions = wishart.rvs(
+            prior.df, np.linalg.inv(prior.scatter), _PRIOR_DRAWS, np.random.default_rng(0)
+        )
+        covariances = np.linalg.inv(precisions.reshape(-1, width, width)) + np.diag(
+            prior.mean_sd**2
+        )
+        roots = np.linalg.cholesky(np.linalg.inv(covariances)).mT.copy()
+        logs = self.data.log_densities(
+            np.tile(prior.mean, (_PRIOR_DRAWS, 1)), roots, 0 * prior.floor
+        )
+        return np.asarray(logsumexp(logs, axis=0) - np.log(_PRIOR_DRAWS))
+
+
+def _centred(draw: Any) -> Floats:
+    """The clusters' log rates, less that of the average day."""
+    return draw.effects - draw.effects[draw.labels].mean()
+
+
+def compare_scenarios(
+    baseline: NewDays, scenario: NewDays, confounding: Confounding, alpha: float
+) -> pd.DataFrame:
+    before, after = (
+        np.array([e.sum() for e in days.expected(confounding)]) for days in (baseline, scenario)
+    )
+    changes = {"percent change": 100 * (after / before - 1), "counts avoided": before - after}
+    table = pd.DataFrame(
+        {name: credible(draws, alpha, "estimate") for name, draws in changes.items()}
+    ).T
+    table["probability_of_a_fall"] = (after < before).mean()
+    return table.assign(days=len(baseline.exposures), relative_to="the baseline exposures")
+
+
+def unseen_days(days: NewDays) -> tuple[int, list[str]]:
+    """How many lie outside the range or the clusters seen, and the exposures out of range."""
+    seen = days.model.study.exposures
+    beyond = (days.exposures < np.nanmin(seen, axis=0)) | (days.exposures > np.nanmax(seen, axis=0))
+    outside = beyond.any(axis=1) | (days.novelty() > 0.5)
+    return int(outside.sum()), np.array(days.model.scale.names)[beyond.any(axis=0)].tolist()
+
+
+def held_out_intervals(
+    posterior: Posterior, study: Study, alpha: float, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Refit the adjustment with the clusters' effects as an offset, leaving out each day."""
+    days, counts = NewDays(posterior, study.exposures), counts_of(study)
+    ratios = days.rate_ratios()
+    counts = Counts.of(counts.y, counts.strata, counts.offset + np.log(ratios))
+    fit = fit_poisson(counts, study.confounding.confounders)
+    lifted = fit.lift(np.linalg.inv(np.linalg.cholesky(fit.information.matrix)).T)
+    leverage = fit.means * counts.inverse_totals[counts.strata] + (lifted**2).sum(axis=1)
+    known = (leverage < _MOST_LEVERAGE) & (fit.means > 0)
+    odds = np.divide(leverage, (1 - leverage) * fit.means, out=np.zeros(len(ratios)), where=known)
+    without = np.maximum(fit.means - odds * fit.means * (counts.y - fit.means), 0) / ratios
+    spreads = np.sqrt(np.log1p(odds * fit.dispersion))
+
+    def baselines() -> Iterator[Floats]:
+        for draw in posterior.detailed:
+            level = draw.effects[draw.labels].mean() + draw.sigma**2 / 2
+            yield without * np.exp(
+                spreads * rng.standard_normal(len(ratios)) - spreads**2 / 2 - level
+            )
+
+    table = days.intervals(baselines(), alpha, rng)
+    table.insert(0, "observed", counts.y)
+    table["inside"] = table.observed.between(table.lower, table.upper).astype(float)
+    table.loc[~known, ["expected", "lower", "upper", "inside"]] = np.nan
+    return table

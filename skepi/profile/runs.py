@@ -1,0 +1,107 @@
+"""A run of chains that can go on, and the analyses that start new ones."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import adjusted_rand_score
+
+from skepi._arrays import Floats
+from skepi.exceptions import check_memory
+from skepi.glm.curves import curves_of
+from skepi.inference.chains import credible, run_chains
+from skepi.profile.model import ProfileModel
+from skepi.profile.posterior import MOST_DETAILED, Posterior
+
+
+@dataclass(frozen=True)
+class Run:
+    posterior: Posterior
+    chains: list[Any]
+    starts: list[int]
+    seed: int
+
+    @classmethod
+    def of(
+        cls,
+        model: ProfileModel,
+        starts: list[int],
+        n_warmup: int,
+        n_draws: int,
+        seed: int,
+        n_jobs: int | None,
+    ) -> "Run":
+        rng = np.random.default_rng(seed)
+        chains, draws = _sample(model.start(starts, rng, n_warmup), n_draws, n_jobs)
+        return cls(Posterior.of(model, draws, rng), chains, starts, seed)
+
+    def resumed(self, n_draws: int, discard: bool, n_jobs: int | None) -> "Run":
+        """The chains are copied, so that an interruption leaves this run as it was."""
+        chains, draws = _sample(deepcopy(self.chains), n_draws, n_jobs)
+        old = self.posterior
+        posterior = (
+            Posterior.of(old.model, draws, self.generator()) if discard else old.extended(draws)
+        )
+        return replace(self, posterior=posterior, chains=chains)
+
+    def generator(self) -> np.random.Generator:
+        """The same each time, so that a fitted model always gives the same answers."""
+        return np.random.default_rng(self.seed)
+
+
+def _sample(
+    chains: list[Any], n_draws: int, n_jobs: int | None
+) -> tuple[list[Any], list[list[Any]]]:
+    n_days, n_kept = len(chains[0].partition.labels), n_draws * len(chains)
+    remedy = "Take fewer draws at a time, and go on with resume()."
+    check_memory(n_kept, n_days // 8 + 100, "The draws of the labels", remedy)
+    for chain in chains:
+        chain.detail_every, chain.n_draws = -(-n_kept // MOST_DETAILED), 0
+    return run_chains(chains, n_draws, n_jobs)
+
+
+def sensitivity(run: Run, concentrations: Sequence[Any], n_jobs: int | None) -> pd.DataFrame:
+    main, model = run.posterior, run.posterior.model
+    analyses = {
+        f"concentration {prior}": (
+            replace(model, priors=replace(model.priors, concentration=prior)),
+            run.starts,
+        )
+        for prior in concentrations
+    }
+    for other, _ in analyses.values():
+        other.priors._of_concentration()  # refuse a bad one before any long work
+    analyses |= {f"start with {k}": (model, [k] * len(run.starts)) for k in (1, 30)}
+    lengths = run.chains[0].n_warmup, main.arrays["n_clusters"].shape[1]
+    rows = {"main": _outline(main, main)}
+    for k, (name, (other, starts)) in enumerate(analyses.items(), start=1):
+        rows[name] = _outline(Run.of(other, starts, *lengths, run.seed + k, n_jobs).posterior, main)
+    return pd.DataFrame(rows.values(), pd.Index(rows, name="analysis"))
+
+
+def _outline(posterior: Posterior, main: Posterior) -> dict[str, Any]:
+    row = {
+        "clusters": len(posterior.sizes),
+        "mean_n_clusters": posterior.arrays["n_clusters"].mean(),
+        "agreement": adjusted_rand_score(main.labels, posterior.labels),
+    }
+    if posterior.model.baseline is not None:
+        ratios = np.median(posterior.pooled("cluster_rate_ratio"), axis=0)
+        row |= {"lowest_ratio": ratios.min(), "highest_ratio": ratios.max()}
+    return row | {"r_hat": posterior.diagnostics.r_hat.max()}
+
+
+def confounder_curves(posterior: Posterior, alpha: float) -> pd.DataFrame:
+    baseline, coef = posterior.model.baseline, posterior.pooled("confounder_coef")
+    assert baseline is not None
+
+    def ratios(steps: Floats) -> pd.DataFrame:
+        table = pd.DataFrame(
+            credible(np.exp(coef @ steps[:, baseline.columns].T), alpha, "rate_ratio")
+        )
+        return table.where(pd.Series(baseline.basis.estimable(steps)), axis=0)
+
+    return curves_of(posterior.model.study, ratios)
