@@ -2,8 +2,8 @@
 
 The errors would tie down everything else, so each is written as its approximate conditional mean
 plus a standard normal times its approximate conditional spread. Moves that hold those standard
-normals fixed behave as if the errors were integrated out. The approximation is a parabola for each
-day's log-likelihood, which is settled in warm-up. It affects only the speed of mixing.
+normals fixed behave as if the errors were integrated out. The approximation, a ``Geometry``, is
+settled in warm-up.
 """
 
 from dataclasses import dataclass
@@ -15,28 +15,13 @@ from scipy.special import gammaln
 
 from skepi._arrays import Floats, Ints
 from skepi.poisson import Counts, fit_poisson
-from skepi.poisson.counts import TINY, summing_matrix
+from skepi.poisson.counts import TINY
 from skepi.profile.clusters import Likelihood, Parameters
+from skepi.profile.geometry import Geometry
 from skepi.profile.priors import OutcomePrior
 
 _HALF = 0.5  # an event added to a cluster's count in the proposal for its effect
 _WIDER = 1.15  # than the parabola, for the proposals of the errors, whose left tails are heavier
-
-
-@dataclass(frozen=True)
-class _Geometry:
-    """The parabolas ``pull * x - curvature * x**2 / 2`` in each day's log rate x, and what follows.
-
-    ``weights`` are the curvatures once the errors are integrated out. ``whitened`` is the design,
-    centred within strata, times ``transform``; with the prior, its information is the identity.
-    """
-
-    pull: Floats
-    curvature: Floats
-    weights: Floats
-    stratum_weights: Floats
-    transform: Floats
-    whitened: Floats
 
 
 class PoissonOutcome(Likelihood):
@@ -89,19 +74,9 @@ class PoissonOutcome(Likelihood):
     def approximate(self, log_rates: Floats) -> None:
         """Lay the parabolas about these log rates."""
         curvature = self.expected * np.exp(log_rates)
-        weights = curvature / (1 + curvature * self.sigma**2)
-        design, by_stratum = self.design, np.ones(1)
-        if self.strata is not None:
-            by_stratum = np.bincount(self.strata, weights) + TINY
-            shares = summing_matrix(self.strata, len(by_stratum), weights / by_stratum[self.strata])
-            design = design - (shares @ design)[self.strata]
-        information = design.T * weights @ design + self.priors.coef.curvature * np.eye(
-            len(self.coef)
-        )
-        transform = np.linalg.inv(np.linalg.cholesky(information)).T
         pull = curvature * log_rates + self.y - curvature
-        self.geometry = _Geometry(
-            pull, curvature, weights, by_stratum, transform, design @ transform
+        self.geometry = Geometry.of(
+            pull, curvature, self.sigma, self.design, self.strata, self.priors.coef.curvature
         )
         self._refresh()
 
@@ -170,29 +145,23 @@ class PoissonOutcome(Likelihood):
         alone = self.priors.effect.log_density(self._log_y - logs) + self._alone - self.y * logs
         self._typical = alone * (self.expected > 0)
 
-    def _conditional(self, linear: Floats, sigma: float) -> tuple[Floats, Floats]:
-        """The errors' approximate mean and variance, given all else."""
-        variances = 1 / (sigma**-2 + self.geometry.curvature)
-        return variances * (self.geometry.pull - self.geometry.curvature * linear), variances
-
     def _move_errors(self, linear: Floats, rng: np.random.Generator) -> Floats:
         """Returns them standardised."""
-        means, variances = self._conditional(linear, self.sigma)
+        means, variances = self.geometry.errors_given(linear, self.sigma)
         spreads = np.sqrt(variances)
         standard = np.array(
             [(self.errors - means) / spreads, _WIDER * rng.standard_normal(len(means))]
         )
         errors = means + spreads * standard
-        fits = errors * (self.y - errors * (0.5 / self.sigma**2)) - self.expected * np.exp(
-            linear + errors
-        )
+        rates = self.expected * np.exp(linear + errors)
+        fits = errors * (self.y - errors * (0.5 / self.sigma**2)) - rates
         fits += standard**2 * (0.5 / _WIDER**2)
         return np.where(
             rng.standard_exponential(len(means)) > fits[0] - fits[1], standard[1], standard[0]
         )
 
     def _log_density(self, linear: Floats, standard: Floats, sigma: float) -> "_Point":
-        means, variances = self._conditional(linear, sigma)
+        means, variances = self.geometry.errors_given(linear, sigma)
         errors = means + np.sqrt(variances) * standard
         log_rates = linear + errors
         rates = self.expected * np.exp(log_rates)
@@ -209,14 +178,15 @@ class PoissonOutcome(Likelihood):
     ) -> tuple[Floats, "_Point"]:
         """One Langevin step for all effects and coefficients, with Newton's step as its longest."""
         geometry, (effects,), priors = self.geometry, self.parameters, self.priors
-        n_clusters, root = len(effects), self._root_information(labels)
+        n_clusters = len(effects)
+        root = geometry.root_information(labels, n_clusters, priors.effect.curvature)
 
         def gradient(point: _Point, effects: Floats, coef: Floats) -> Floats:
             share = point.variances * geometry.curvature
             by_day = (self.y - point.rates) * (1 - share) + point.errors * share / self.sigma**2
             for_coef = by_day @ geometry.whitened + priors.coef.slope(coef) @ geometry.transform
             if self.strata is not None:
-                by_day -= geometry.weights * self._stratum_means(self.strata, by_day)
+                by_day -= geometry.weights * geometry.stratum_means(self.strata, by_day)
             for_effects = np.bincount(labels, by_day) + priors.effect.slope(effects)
             return lapack.dtrtrs(root, np.concatenate([for_effects, for_coef]), lower=True)[0]
 
@@ -230,7 +200,7 @@ class PoissonOutcome(Likelihood):
         coef = self.coef + geometry.transform @ change[n_clusters:]
         shift = geometry.whitened @ change[n_clusters:]
         if self.strata is not None:  # each stratum's level makes up for the change in its days
-            shift -= self._stratum_means(self.strata, geometry.weights * change[labels])
+            shift -= geometry.stratum_means(self.strata, geometry.weights * change[labels])
         moved = new_effects[labels] + self.rest + shift
         proposed = self._log_density(moved, standard, self.sigma)
         back = move + self.step * gradient(proposed, new_effects, coef)
@@ -245,25 +215,6 @@ class PoissonOutcome(Likelihood):
         self.parameters, self.coef, self.rest = (new_effects,), coef, self.rest + shift
         self._accepted[1] += 1
         return moved, proposed
-
-    def _root_information(self, labels: Ints) -> Floats:
-        geometry, n_clusters = self.geometry, len(self.parameters[0])
-        members = np.zeros((n_clusters, len(labels)))
-        members[labels, np.arange(len(labels))] = geometry.weights
-        own = np.diag(members.sum(axis=1) + self.priors.effect.curvature)
-        if self.strata is not None:
-            cells = self.strata * n_clusters + labels
-            sums = np.bincount(cells, geometry.weights, len(self.totals) * n_clusters).reshape(
-                -1, n_clusters
-            )
-            own -= sums.T / geometry.stratum_weights @ sums
-        information = np.eye(n_clusters + len(self.coef))
-        information[:n_clusters, :n_clusters] = own
-        information[n_clusters:, :n_clusters] = (members @ geometry.whitened).T
-        return lapack.dpotrf(information, lower=True)[0]
-
-    def _stratum_means(self, strata: Ints, weighted: Floats) -> Floats:
-        return (np.bincount(strata, weighted) / self.geometry.stratum_weights)[strata]
 
     def _move_sigma(
         self, linear: Floats, standard: Floats, current: "_Point", rng: np.random.Generator
@@ -284,16 +235,11 @@ class PoissonOutcome(Likelihood):
 
     def _move_strata(self, strata: Ints, linear: Floats, rng: np.random.Generator) -> None:
         """Gibbs, given the errors and then given each day's log rate."""
-        sums, known = (
-            np.bincount(strata, self.expected * np.exp(linear + self.errors)),
-            self.totals > 0,
-        )
+        sums = np.bincount(strata, self.expected * np.exp(linear + self.errors))
+        known, sizes = self.totals > 0, np.bincount(strata)
         levels = known * np.log((rng.standard_gamma(self.totals) + TINY) / (sums + TINY))
-        sizes = np.bincount(strata)
-        shifts = np.bincount(strata, self.errors) + self.sigma * np.sqrt(
-            sizes
-        ) * rng.standard_normal(len(sizes))
-        shifts *= known / sizes.clip(1)
+        noise = self.sigma * np.sqrt(sizes) * rng.standard_normal(len(sizes))
+        shifts = (np.bincount(strata, self.errors) + noise) * (known / sizes.clip(1))
         self.rest = self.rest + (levels + shifts)[strata]
         self.errors = self.errors - shifts[strata]
 
