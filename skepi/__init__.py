@@ -3,6 +3,7 @@
 from skepi.adjustment import Adjustment
 from skepi.exceptions import SkepiError
 from skepi.logic import LogicHeatRegressor
+from skepi.multinomial import StickBreakingMultinomial
 from skepi.profile import ProfileRegressionDP
 from skepi.tree import DayTypeTree
 
@@ -13,5 +14,6 @@ __all__ = [
     "LogicHeatRegressor",
     "ProfileRegressionDP",
     "SkepiError",
+    "StickBreakingMultinomial",
     "__version__",
 ]

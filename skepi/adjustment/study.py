@@ -50,6 +50,7 @@ class Protocol:
     params: dict[str, list[str]]
     by: str | None = None
     months: Months | None = None
+    outcome: Variable = OUTCOME
     takes_gaps: bool = False  # whether a row with a missing exposure is still used
 
     @classmethod
@@ -96,7 +97,7 @@ class Protocol:
 
     def variables(self, tables: Mapping[str, Table]) -> list[Variable]:
         """All that a fit needs: the outcome too, if it is among the tables."""
-        variables = [OUTCOME] if "y" in tables else []
+        variables = [self.outcome] if "y" in tables else []
         variables += self.exposure_variables
         variables += self.design.variables
         variables[:0] = [] if self.by is None else [Variable(self.by, "label")]
@@ -124,7 +125,7 @@ class Protocol:
         """Build the adjustment on complete records: afresh, or else with the knots it has."""
         readings, n_rows = records.readings, len(records.rows)
         if fit:
-            _refuse_outcome_as_predictor(records)
+            _refuse_outcome_as_predictor(records, self.outcome)
             design, confounding = self.design.fit(readings, n_rows)
         else:
             design, confounding = self.design, self.design.build(readings, n_rows)
@@ -213,12 +214,12 @@ def _months_modelled(months: Any, date: str | None, design: Design) -> Months | 
     return chosen
 
 
-def _refuse_outcome_as_predictor(records: Records) -> None:
-    y = records.readings.get(OUTCOME)
-    if y is None or np.ptp(y) == 0:
+def _refuse_outcome_as_predictor(records: Records, outcome: Variable) -> None:
+    y = np.asarray(records.readings.get(outcome))
+    if y.dtype.kind not in "fiub" or (y == y[0]).all():
         return
     for variable, values in records.readings.items():
-        if variable != OUTCOME and values.dtype.kind == "f" and np.array_equal(values, y):
+        if variable != outcome and values.dtype.kind == "f" and np.array_equal(values, y):
             raise SkepiError(
                 f"The column {variable.name!r} is equal to y, so it cannot be an exposure or "
                 "a confounder. Leave it out, or name the exposures with exposures=."

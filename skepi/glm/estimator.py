@@ -1,40 +1,33 @@
 """What every model of counts shares: how it takes its data, predicts and is scored."""
 
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
+from skepi.adjustment.estimator import AdjustedEstimator
 from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol, Study, tables_of
+from skepi.adjustment.study import Protocol, Study
 from skepi.exceptions import SkepiError, stops_searches
 from skepi.glm.model import counts_of, refuse_negative_counts
 from skepi.poisson import Counts, held_out_score
-from skepi.preprocessing.table import Table, remember_columns, table_as_fitted
+from skepi.preprocessing.table import Table
 
 REQUESTED = {"confounders": True, "strata": True, "offset": True}
 
 
-class CountRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
+class CountRegressor(RegressorMixin, AdjustedEstimator):
     """Counts on exposures, with confounders from ``adjust`` or as fit params."""
 
     __metadata_request__fit: ClassVar = REQUESTED
     __metadata_request__predict: ClassVar = REQUESTED
     __metadata_request__score: ClassVar = REQUESTED
 
-    exposures: Any
-    adjust: Any
     date: Any
-
-    @abstractmethod
-    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
-        """``records`` still hold their incomplete rows."""
 
     @abstractmethod
     def _expected(self, records: Records) -> Floats: ...
@@ -65,34 +58,6 @@ class CountRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
         return self._fit_or_keep(
             X, y=required(y), confounders=confounders, strata=strata, offset=offset
         )
-
-    def _fit_or_keep(self, X: Any, **given: Any) -> Self:
-        tables, before = tables_of(Table(X), **given), dict(vars(self))
-        try:
-            protocol = self._protocol_of(tables)
-            return self._fit(tables["X"], protocol, protocol.read(tables))
-        except BaseException:
-            self.__dict__ = before
-            raise
-
-    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
-        return Protocol.of(tables, self.exposures, self.adjust, self.date)
-
-    def _study_of(self, table: Table, protocol: Protocol, records: Records) -> Study:
-        """The training rows, with the adjustment fitted on them and kept."""
-        records = records.usable()
-        # The model keeps these arrays, so they must not be views of data that the user may edit.
-        study = protocol.study(records.take(np.arange(len(records.rows))))
-        self._protocol = replace(protocol, design=study.design)
-        self.adjust_ = self.adjust and clone(self.adjust)._adopt(
-            table, study.design, study.confounding
-        )
-        return study
-
-    def _remember(self, table: Table, dropped: dict[str, int]) -> None:
-        remember_columns(self, table)
-        self.exposures_ = list(self._protocol.exposures)
-        self.dropped_rows_ = dict(dropped)
 
     @stops_searches
     def predict(
@@ -137,14 +102,13 @@ class CountRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
             for study, counts in self._held_out(records)
         )
 
+    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
+        return Protocol.of(tables, self.exposures, self.adjust, self.date)
+
     def _held_out(self, records: Records) -> Iterator[tuple[Study, Counts]]:
         """Each city among these records, with its adjustment built afresh."""
         study = self._protocol.study(records)
         yield study, counts_of(study)
-
-    def _tables(self, X: Any, **given: Any) -> dict[str, Table]:
-        check_is_fitted(self)
-        return tables_of(table_as_fitted(self, X), **given)
 
     def _read_exposures(self, X: Any) -> tuple[Records, Floats]:
         tables = self._tables(X)
@@ -153,7 +117,6 @@ class CountRegressor(RegressorMixin, BaseEstimator, metaclass=ABCMeta):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
         tags.target_tags.positive_only = True
         return tags
 

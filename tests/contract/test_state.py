@@ -103,7 +103,7 @@ def test_an_interrupted_fit_changes_nothing(model, days, expected, monkeypatch, 
     if fitted_before:
         estimator.fit(days, days.deaths)
     with monkeypatch.context() as patch:
-        patch.setattr("skepi.glm.base.remember_columns", interrupt)  # near the end of a fit
+        patch.setattr("skepi.adjustment.estimator.remember_columns", interrupt)  # near the end of a fit
         with pytest.raises(KeyboardInterrupt):
             estimator.fit(days, days.deaths[::-1].to_numpy())
     if fitted_before:
@@ -119,7 +119,7 @@ def test_import_loads_no_heavy_package():
 import sys
 class Watch:
     def find_spec(self, name, *rest):
-        if name in ("numba", "matplotlib", "statsmodels", "sklearn"):
+        if name in ("numba", "arviz_stats", "matplotlib", "statsmodels", "sklearn"):
             print(name)
 sys.meta_path.insert(0, Watch())
 import skepi, skepi.glm

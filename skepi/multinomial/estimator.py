@@ -1,0 +1,389 @@
+"""Bayesian stick-breaking regression of an outcome that may be only partly known."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skepi._arrays import Bools, Floats
+from skepi._parameters import (
+    check_choice,
+    check_count,
+    check_number,
+    draw_seed,
+    error_rate,
+    generator,
+)
+from skepi.adjustment import Adjustment
+from skepi.adjustment.estimator import AdjustedEstimator
+from skepi.adjustment.expression import Variable
+from skepi.adjustment.records import Records
+from skepi.adjustment.study import Protocol
+from skepi.exceptions import SkepiError, check_memory, stops_searches
+from skepi.multinomial import refits, tables
+from skepi.multinomial.labels import Classes
+from skepi.multinomial.model import SAMPLERS, Outcome, Settings, StickModel
+from skepi.multinomial.odds import Curves
+from skepi.multinomial.terms import Terms
+from skepi.preprocessing.table import Table
+
+_LABELS = Variable("y", "label", "y", optional=True)
+_REQUESTED = {"confounders": True}
+
+
+class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
+    """Regression of classes of severity on exposures, when a row's class may be one of several.
+
+    Each class in turn takes a logistic share of the probability that is left. A row's likelihood is
+    the sum over the classes that it could be, which assumes that being left unresolved does not
+    depend on which of them is true.
+
+    Parameters
+    ----------
+    exposures : str, int, list or column selector, optional
+        The exposure columns of X. By default all of them; with ``adjust`` they must be named.
+    adjust : Adjustment, optional
+        Confounders from the columns of X, without strata or an offset. Or pass them to ``fit``.
+    classes : list, optional
+        From the least to the most severe. Required if any label is joined, as in ``"icu|death"``.
+    stick_order : list or "largest", optional
+        The order in which classes take their shares, which is part of the model. By default that of
+        ``classes``. The paper goes from the largest class to the smallest.
+    interactions : bool
+        Add the product of each pair of exposures.
+    prior_scale, intercept_scale : float
+        The standard deviations of the normal priors; infinity for flat ones. The first is for an
+        exposure's interquartile range, a confounder's standard deviation, or a flag.
+    scale_confounders : bool
+        With False and ``intercept_scale=1``, the prior is exactly the paper's.
+    unresolved_weights : dict of class to float, optional
+        For a tipping-point analysis: how much likelier each class is to be left unresolved.
+    sampler : {"hmc", "gibbs", "laplace"}
+        The first two are exact. "laplace" is the normal approximation, for searches and studies.
+    n_chains, n_warmup, n_draws : int
+    n_jobs : int, optional
+        The number of chains to run at once.
+    random_state : int, RandomState or Generator, optional
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        Sorted, as are the columns of ``predict_proba``.
+    class_order_, stick_order_ : list
+    terms_ : list of str
+    posterior_ : dict
+        ``coef``, shaped (chain, draw, stick, term): log odds per unit of each column, with the
+        intercept at zero. A product is of exposures less their means.
+    coef_, mode_ : ndarray of shape (n_classes - 1, n_terms)
+        The posterior mean and mode.
+    exposures_, dropped_rows_, adjust_
+        As in ``AdjustedPoissonRegressor``.
+
+    Examples
+    --------
+    >>> X = np.linspace(-2, 2, 60)[:, None]
+    >>> y = ["mild"] * 20 + ["mild|icu", "icu"] * 10 + ["icu|death", "death"] * 10
+    >>> model = StickBreakingMultinomial(classes=["mild", "icu", "death"], random_state=0)
+    >>> model.fit(X, y).predict([[-2], [2]]).tolist()
+    ['mild', 'death']
+    """
+
+    __metadata_request__fit: ClassVar = _REQUESTED
+    __metadata_request__predict: ClassVar = _REQUESTED
+    __metadata_request__predict_proba: ClassVar = _REQUESTED
+    __metadata_request__predict_log_proba: ClassVar = _REQUESTED
+    __metadata_request__score: ClassVar = _REQUESTED
+
+    def __init__(
+        self,
+        exposures: Any = None,
+        *,
+        adjust: Adjustment | None = None,
+        classes: Sequence[Any] | None = None,
+        stick_order: Sequence[Any] | str | None = None,
+        interactions: bool = False,
+        prior_scale: float = 1.0,
+        intercept_scale: float = 5.0,
+        scale_confounders: bool = True,
+        unresolved_weights: Mapping[Any, float] | None = None,
+        sampler: str = "hmc",
+        n_chains: int = 4,
+        n_warmup: int = 300,
+        n_draws: int = 500,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.exposures = exposures
+        self.adjust = adjust
+        self.classes = classes
+        self.stick_order = stick_order
+        self.interactions = interactions
+        self.prior_scale = prior_scale
+        self.intercept_scale = intercept_scale
+        self.scale_confounders = scale_confounders
+        self.unresolved_weights = unresolved_weights
+        self.sampler = sampler
+        self.n_chains = n_chains
+        self.n_warmup = n_warmup
+        self.n_draws = n_draws
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, confounders: Any = None) -> Self:
+        """Sample the posterior. ``y`` holds a class, several joined by ``|``, or NaN for any.
+
+        Rows that lack an exposure or a confounder are left out.
+        """
+        if y is None:
+            raise SkepiError("This model requires y to be passed, but the target y is None.")
+        return self._fit_or_keep(X, y=y, confounders=confounders)
+
+    @stops_searches
+    def predict_log_proba(self, X: Any, confounders: Any = None) -> Floats:
+        """The log of ``predict_proba``, which is right even where that underflows."""
+        records, design = self._read(X, confounders)
+        logs = (
+            self._model.mean_log_probabilities(design)
+            if len(design)
+            else np.empty((len(self.classes_), 0))
+        )
+        return records.in_place(logs[self._sorted].T)
+
+    def predict_proba(self, X: Any, confounders: Any = None) -> Floats:
+        """Posterior mean probabilities, in the order of ``classes_``; NaN for incomplete rows."""
+        return np.exp(self.predict_log_proba(X, confounders))
+
+    def predict_proba_draws(self, X: Any, confounders: Any = None) -> Floats:
+        """The draws that ``predict_proba`` averages, shaped (draws, rows, classes)."""
+        records, design = self._read(X, confounders)
+        return records.in_place(
+            np.exp(self._model.log_probabilities(design)[self._sorted].T)
+        ).swapaxes(0, 1)
+
+    @stops_searches
+    def predict(self, X: Any, confounders: Any = None) -> Any:
+        """The most probable class."""
+        logs = self.predict_log_proba(X, confounders)
+        if (incomplete := np.isnan(logs[:, 0])).any():
+            raise SkepiError(
+                f"{incomplete.sum()} row(s) have NaN in a column that is needed, first row "
+                f"{incomplete.argmax()}, so they have no class. Drop them, or use predict_proba."
+            )
+        return self.classes_[logs.argmax(axis=1)]
+
+    @stops_searches
+    def score(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> float:
+        """The mean log probability of the classes that each complete row could be."""
+        records, design = self._read(X, confounders, y)
+        logs = np.where(self._allowed(records), self._model.mean_log_probabilities(design), -np.inf)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[records.rows]
+        return float(np.average(logsumexp(logs, axis=0), weights=weights))
+
+    def impute(self, X: Any, y: Any, confounders: Any = None, *, n_draws: int | None = None) -> Any:
+        """Each row's probabilities given the classes it could be, in the order of ``classes_``.
+
+        With ``n_draws``, that many completed outcomes instead, shaped (draws, rows), for multiple
+        imputation. An incomplete row gets NaN or None.
+        """
+        records, design = self._read(X, confounders, y)
+        model, allowed = self._model, self._allowed(records)
+        if n_draws is None:
+            return records.in_place(model.resolved(design, allowed)[self._sorted].T)
+        check_memory(
+            check_count("n_draws", n_draws), 3 * records.n_given, "The draws", "Take fewer."
+        )
+        draws = model.imputed(design, allowed, n_draws, np.random.default_rng(model.settings.seed))
+        names = np.array(self.class_order_, dtype=object)
+        return records.in_place(np.transpose([names[classes] for _, classes in draws]), None).T
+
+    def summary(self, confidence_level: float = 0.95, *, per: Any = 1) -> pd.DataFrame:
+        """Each stick's log odds of its class against the later ones, by term.
+
+        They depend on the stick order: read effects from ``odds_ratios``. ``per`` is the rise in
+        the exposures, as a number, a dict or "iqr". Confounders are per unit.
+        """
+        return tables.coefficients(self._fitted(), per, error_rate(confidence_level))
+
+    def odds_ratios(
+        self,
+        variables: str | Sequence[str] | None = None,
+        *,
+        values: Sequence[Any] | None = None,
+        baseline: Any = None,
+        others: float | Sequence[float] = 0.5,
+        reference: Any = None,
+        incremental: bool = False,
+        profile: Mapping[str, Any] | str | None = None,
+        confidence_level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Each class's odds at each ``value`` of a variable, over its odds at the ``baseline``.
+
+        Rows are indexed by ``variable``, ``others`` and ``class``. ``supported`` is False where
+        the data hold no such combination of exposures.
+
+        Parameters
+        ----------
+        variables : str or list of str, optional
+            Exposures, or the confounders' columns. By default every exposure.
+        values, baseline : optional
+            In the variable's units. By default the baseline is its mean, and the values lie within
+            two interquartile ranges of that and within the range seen.
+        others : float or list of float
+            The quantile at which the other exposures are held, such as ``[0.25, 0.5, 0.75]``.
+        reference : class, optional
+            What the odds are against. By default the least severe class.
+        incremental : bool
+            Take each class's odds against all less severe classes instead.
+        profile : dict or "zeros", optional
+            Values at which to hold the confounders' columns; the rest are as ``held_at()`` gives.
+            The paper sets every term to zero.
+        confidence_level : float
+        """
+        curves, alpha = (
+            Curves(self._fitted(), self._protocol, profile),
+            error_rate(confidence_level),
+        )
+        names = self.exposures_ if variables is None else np.ravel(variables).tolist()
+        against = refits.reference_of(self._model, reference, incremental)
+        found = {}
+        for name in names:
+            start, points = curves.grid(name, baseline)
+            points = points if values is None else [*np.ravel(values)]
+            for quantile in np.ravel(others).tolist():
+                check_number("others", quantile, 0, 1)
+                found[name, quantile] = curves.curve(name, points, start, quantile, against, alpha)
+        return pd.concat(found, names=["variable", "others"])
+
+    def held_at(self, others: float = 0.5) -> dict[str, Any]:
+        """Where ``odds_ratios`` holds each variable: a quantile, a median or a mode."""
+        return Curves(self._fitted(), self._protocol).held(others)
+
+    def probability_changes(
+        self, confidence_level: float = 0.95, *, per: Any = "iqr"
+    ) -> pd.DataFrame:
+        """The change in each class's probability, averaged over the rows, if an exposure rose."""
+        return tables.probability_changes(self._fitted(), per, error_rate(confidence_level))
+
+    def missingness(self) -> pd.DataFrame:
+        """The training rows with each pattern of possible classes."""
+        return tables.missingness(self._fitted())
+
+    def predictive_check(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Counts of each class, completed by imputation, beside those that the model replicates.
+
+        They are overall (quartile 0) and by quartile of each exposure. A ``p_value`` near 0 or 1
+        shows a misfit.
+        """
+        return tables.predictive_check(self._fitted(), error_rate(confidence_level))
+
+    def diagnostics(self) -> pd.DataFrame:
+        """R-hat, and the bulk and tail effective sizes, of every coefficient."""
+        return self._fitted().diagnostics.copy()
+
+    def complete_cases(self) -> Self:
+        """A copy that is fitted to the fully known outcomes alone, with the same scaling."""
+        return self._refitted(refits.complete_cases(self._fitted().outcome))
+
+    def collapsed(self, severe: Any) -> Self:
+        """A copy with two classes: "mild", and "severe" for ``severe`` and all above it."""
+        return self._refitted(refits.collapsed(self._fitted().outcome, severe))
+
+    def sensitivity(self, severe: Any = None, confidence_level: float = 0.95) -> pd.DataFrame:
+        """Odds ratios for an interquartile range above each exposure's mean, in four analyses.
+
+        They are this one, the complete cases, the sticks in reverse order, and two classes split
+        at ``severe``, which by default is the middle class.
+        """
+        outcome = self._fitted().outcome
+        severe = self.class_order_[len(self.class_order_) // 2] if severe is None else severe
+        outcomes = {
+            "complete cases": refits.complete_cases(outcome),
+            "sticks reversed": replace(outcome, sticks=outcome.sticks[::-1]),
+            f"two classes, severe from {severe}": refits.collapsed(outcome, severe),
+        }
+        fits = {"main": self} | {name: self._refitted(other) for name, other in outcomes.items()}
+        return refits.side_by_side(fits, self._model.terms, confidence_level)
+
+    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
+        protocol = Protocol.of(tables, self.exposures, self.adjust)
+        if protocol.design.strata or protocol.design.offset:
+            raise SkepiError(
+                "This model has no strata or offset. Put those factors in the formula."
+            )
+        self._classes = Classes.of(self.classes, tables["y"].column("y"), tables["y"].labels("y"))
+        return replace(protocol, outcome=_LABELS, date=None)
+
+    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
+        self._allowed(records)  # a bad label is refused even on a row that is left out
+        study, classes = self._study_of(table, protocol, records), self._classes
+        allowed, weights = self._allowed(study.records), np.ones(len(classes.order))
+        for name, weight in dict(self.unresolved_weights or {}).items():
+            weights[classes.positions([name], "In unresolved_weights,")] = check_number(
+                "A weight", weight, 0
+            )
+        outcome = Outcome(classes, classes.sticks(self.stick_order, allowed), allowed, weights)
+        terms = Terms.of(study, protocol.exposures, bool(self.interactions), self.scale_confounders)
+        self._remember(table, study.records.dropped)
+        return self._adopt(StickModel.of(study, terms, outcome, self._settings(len(terms.names))))
+
+    def _settings(self, n_terms: int) -> Settings:
+        intercept, slope = (
+            0.0
+            if getattr(self, name) == np.inf
+            else check_number(name, getattr(self, name), 0) ** -2
+            for name in ("intercept_scale", "prior_scale")
+        )
+        return Settings(
+            check_choice("sampler", self.sampler, SAMPLERS),
+            np.array([intercept] + [slope] * (n_terms - 1)),
+            check_count("n_chains", self.n_chains),
+            check_count("n_warmup", self.n_warmup, 0),
+            check_count("n_draws", self.n_draws),
+            draw_seed(generator(self.random_state)),
+            self.n_jobs,
+        )
+
+    def _adopt(self, model: StickModel) -> Self:
+        self._model, self._classes, order = (
+            model,
+            model.outcome.classes,
+            model.outcome.classes.order,
+        )
+        names = np.array(order)
+        self._sorted = np.argsort(names, kind="stable")
+        self.classes_, self.class_order_ = names[self._sorted], list(order)
+        self.stick_order_, self.terms_ = (
+            [order[k] for k in model.outcome.sticks],
+            list(model.terms.names),
+        )
+        self.posterior_ = {"coef": model.terms.in_units(model.coef)}
+        self.coef_, self.mode_ = (
+            self.posterior_["coef"].mean(axis=(0, 1)),
+            model.terms.in_units(model.mode),
+        )
+        return self
+
+    def _refitted(self, outcome: Outcome) -> Self:
+        model = self._model
+        return copy(self)._adopt(StickModel.of(model.study, model.terms, outcome, model.settings))
+
+    def _fitted(self) -> StickModel:
+        check_is_fitted(self)
+        return self._model
+
+    def _read(self, X: Any, confounders: Any, y: Any = None) -> tuple[Records, Floats]:
+        tables = self._tables(X, y=y, confounders=confounders)
+        records = self._protocol.read(tables)
+        records = records.complete() if y is None else records.usable()
+        if not len(records.rows):
+            return records, np.empty((0, len(self.terms_)))
+        return records, self._model.design_of(self._protocol.study(records, fit=False))
+
+    def _allowed(self, records: Records) -> Bools:
+        return self._classes.allowed(records.readings[_LABELS])

@@ -1,0 +1,175 @@
+"""A fitted stick-breaking model: its draws, and the class probabilities that follow from them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from skepi._arrays import Bools, Floats, Ints
+from skepi.adjustment.study import Study
+from skepi.exceptions import ConvergenceWarning, SkepiError, check_memory, warn
+from skepi.inference.chains import diagnose, run_chains, warn_unless_converged
+from skepi.multinomial.labels import Classes
+from skepi.multinomial.likelihood import Posterior, break_sticks, log_probabilities, resolve
+from skepi.multinomial.mode import Mode
+from skepi.multinomial.samplers import Gibbs, Hamiltonian, draw_classes
+from skepi.multinomial.terms import Terms
+
+SAMPLERS = {"hmc": Hamiltonian, "gibbs": Gibbs, "laplace": None}
+_CELLS = 2**14  # draws x rows at a time
+
+
+@dataclass(frozen=True)
+class Settings:
+    sampler: str
+    precisions: Floats
+    n_chains: int
+    n_warmup: int
+    n_draws: int
+    seed: int
+    n_jobs: int | None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What each row could be. ``sticks`` are positions in the order of severity, as are the rows of
+    ``allowed``. ``weights`` are the classes' relative chances of being left unresolved.
+    """
+
+    classes: Classes
+    sticks: Ints
+    allowed: Bools
+    weights: Floats
+
+    def weighted(self, allowed: Bools) -> Floats:
+        """In stick order."""
+        weights = np.where(allowed.sum(axis=0) > 1, self.weights[:, None], 1.0)
+        return np.where(allowed, weights, 0.0)[self.sticks]
+
+
+@dataclass(frozen=True)
+class StickModel:
+    """``coef`` is shaped (chain, draw, stick, term), for scaled terms.
+
+    Results have their classes on the first axis, in order of severity.
+    """
+
+    study: Study
+    terms: Terms
+    outcome: Outcome
+    settings: Settings
+    mode: Floats
+    coef: Floats
+    diagnostics: pd.DataFrame
+
+    @classmethod
+    def of(cls, study: Study, terms: Terms, outcome: Outcome, settings: Settings) -> "StickModel":
+        size = (len(outcome.sticks) - 1) * len(terms.names)
+        remedy = "Use fewer classes, terms or draws."
+        check_memory(
+            10 * size + 3 * settings.n_chains * settings.n_draws, size, "The posterior", remedy
+        )
+        if outcome.allowed.all():
+            raise SkepiError("Every outcome is wholly unknown, so there is nothing to learn from.")
+        design = terms.design(study.exposures, study.confounding.confounders)
+        posterior = Posterior.of(design, outcome.weighted(outcome.allowed), settings.precisions)
+        mode = Mode.of(posterior)
+        coef = _sample(posterior, mode, settings)
+        broken = [outcome.classes.order[k] for k in outcome.sticks[:-1]]
+        labels = [f"{stick}: {term}" for stick in broken for term in terms.names]
+        table = diagnose({"coef": (terms.in_units(coef), labels)})
+        if settings.sampler != "laplace":
+            warn_unless_converged(table, "Raise n_draws and n_warmup.")
+        return cls(study, terms, outcome, settings, mode.coef, coef, table)
+
+    @property
+    def design(self) -> Floats:
+        return self.design_of(self.study)
+
+    def design_of(self, study: Study) -> Floats:
+        return self.terms.design(study.exposures, study.confounding.confounders)
+
+    def draws(self, most: int | None = None) -> Floats:
+        """All chains' draws, or ``most`` of them evenly spaced."""
+        pooled = np.concatenate(self.coef)
+        return pooled[
+            np.linspace(0, len(pooled) - 1, min(most or len(pooled), len(pooled))).astype(int)
+        ]
+
+    def log_probabilities(self, design: Floats) -> Floats:
+        """Shaped (classes, draws, rows)."""
+        draws, n_classes = self.draws(), len(self.outcome.sticks)
+        check_memory(
+            4 * n_classes * len(draws), len(design), "The draws", "Take fewer rows at a time."
+        )
+        return self._by_severity(log_probabilities(draws.transpose(1, 0, 2) @ design.T))
+
+    def mean_log_probabilities(self, design: Floats) -> Floats:
+        """The log of the posterior mean, shaped (classes, rows)."""
+        means = np.hstack(
+            [break_sticks(eta)[0].mean(axis=1) for _, eta in self._predictors(design)]
+        )
+        logs = self._by_severity(np.log(means + 1e-300))
+        for row in np.flatnonzero(means.min(axis=0) < 1e-200):
+            each = self.log_probabilities(design[[row]])
+            logs[:, row] = logsumexp(each, axis=(1, 2)) - np.log(each.shape[1])
+        return logs
+
+    def resolved(self, design: Floats, allowed: Bools) -> Floats:
+        """The probabilities given the classes allowed, shaped (classes, rows)."""
+        result, unsure = allowed.astype(float), np.flatnonzero(allowed.sum(axis=0) > 1)
+        weights = self.outcome.weighted(allowed[:, unsure])[:, None]
+        for rows, eta in self._predictors(design[unsure]):
+            result[:, unsure[rows]] = self._by_severity(
+                resolve(eta, weights[:, :, rows])[1].mean(axis=1)
+            )
+        return result
+
+    def imputed(
+        self, design: Floats, allowed: Bools, n_draws: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Floats, Ints]]:
+        """For each of some draws, the classes' probabilities and a class for each row."""
+        draws, weights = self.draws(), self.outcome.weighted(allowed)
+        for k in np.linspace(0, len(draws) - 1, n_draws).astype(int):
+            predictors = draws[k] @ design.T
+            classes = self.outcome.sticks[draw_classes(resolve(predictors, weights)[1], rng)]
+            yield self._by_severity(break_sticks(predictors)[0]), classes
+
+    def average_probabilities(self, design: Floats, most: int) -> Floats:
+        """Over the rows, shaped (classes, draws)."""
+        total = sum(break_sticks(eta)[0].sum(axis=2) for _, eta in self._predictors(design, most))
+        return self._by_severity(np.divide(total, len(design)))
+
+    def _predictors(
+        self, design: Floats, most: int | None = None
+    ) -> Iterator[tuple[slice, Floats]]:
+        """For each block of rows, shaped (sticks, draws, rows)."""
+        draws = self.draws(most).transpose(1, 0, 2)
+        flat, size = draws.reshape(-1, draws.shape[2]), max(_CELLS // draws.shape[1], 8)
+        for start in range(0, len(design), size):
+            rows = slice(start, start + size)
+            yield rows, (flat @ design[rows].T).reshape(*draws.shape[:2], -1)
+
+    def _by_severity(self, values: Floats) -> Floats:
+        return values[np.argsort(self.outcome.sticks)]
+
+
+def _sample(posterior: Posterior, mode: Mode, settings: Settings) -> Floats:
+    rng, kind = np.random.default_rng(settings.seed), SAMPLERS[settings.sampler]
+    if kind is None:
+        return mode.approximate(posterior, (settings.n_chains, settings.n_draws), rng)
+    chains: list[Any] = [
+        kind(posterior, mode, settings.n_warmup, own) for own in rng.spawn(settings.n_chains)
+    ]
+    chains, draws = run_chains(chains, settings.n_draws, settings.n_jobs)
+    n_divergent = sum(chain.n_divergent for chain in chains)
+    if n_divergent > settings.n_chains * settings.n_draws / 100:
+        warn(
+            f"{n_divergent} of the paths diverged, so part of the posterior may be missed. Raise "
+            "n_warmup, narrow the priors, or compare with sampler='gibbs'.",
+            ConvergenceWarning,
+        )
+    return np.array(draws)

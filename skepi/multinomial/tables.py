@@ -1,0 +1,100 @@
+"""Tables of a fitted stick-breaking model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skepi._arrays import Floats
+from skepi._parameters import check_number
+from skepi.exceptions import SkepiError, listed
+from skepi.inference.chains import credible
+from skepi.multinomial.labels import join_labels
+from skepi.multinomial.model import StickModel
+from skepi.multinomial.samplers import draw_classes
+
+_MOST_DRAWS = 400
+
+
+def steps_of(model: StickModel, per: Any) -> Floats:
+    """A rise in each exposure: a number, a dict with 1 for the rest, or "iqr"."""
+    terms = model.terms
+    names = terms.names[1 : 1 + terms.n_exposures]
+    if isinstance(per, str) and per.lower() == "iqr":
+        return terms.spreads[: terms.n_exposures]
+    given = per if isinstance(per, Mapping) else dict.fromkeys(names, per)
+    if unknown := [name for name in given if name not in names]:
+        raise SkepiError(
+            f"per names {listed(unknown)}, which is not among the exposures ({listed(names)})."
+        )
+    return np.array([check_number("per", given.get(name, 1)) for name in names])
+
+
+def coefficients(model: StickModel, per: Any, alpha: float) -> pd.DataFrame:
+    terms, order = model.terms, [model.outcome.classes.order[k] for k in model.outcome.sticks]
+    steps = terms.by_term(np.append(steps_of(model, per), np.ones(len(terms.kept))))
+    draws, tables = terms.in_units(model.draws()) * steps, {}
+    for k, stick in enumerate(order[:-1]):
+        columns = {
+            "per": steps,
+            **credible(draws[:, k], alpha, "coef"),
+            "sd": draws[:, k].std(axis=0),
+        }
+        columns["probability_above_0"] = (draws[:, k] > 0).mean(axis=0)
+        table = pd.DataFrame(columns, pd.Index(terms.names, name="term"))
+        tables[stick] = table.assign(relative_to=" or ".join(map(str, order[k + 1 :])))
+    return pd.concat(tables, names=["stick"])
+
+
+def probability_changes(model: StickModel, per: Any, alpha: float) -> pd.DataFrame:
+    study, index = model.study, pd.Index(model.outcome.classes.order, name="class")
+    before, tables = model.average_probabilities(model.design, _MOST_DRAWS), {}
+    for j, rise in enumerate(np.diag(steps_of(model, per))):
+        design = model.terms.design(study.exposures + rise, study.confounding.confounders)
+        changes = (model.average_probabilities(design, _MOST_DRAWS) - before).T
+        columns = {
+            "per": rise[j],
+            "probability": before.mean(axis=1),
+            **credible(changes, alpha, "change"),
+        }
+        tables[model.terms.names[1 + j]] = pd.DataFrame(columns, index)
+    return pd.concat(tables, names=["exposure"])
+
+
+def missingness(model: StickModel) -> pd.DataFrame:
+    patterns, rows = np.unique(model.outcome.allowed.T, axis=0, return_counts=True)
+    index = pd.Index(join_labels(patterns, model.outcome.classes.order), name="label")
+    columns = {"n_classes": patterns.sum(axis=1), "rows": rows, "share": rows / rows.sum()}
+    return pd.DataFrame(columns, index)[::-1].sort_values("n_classes", kind="stable")
+
+
+def predictive_check(model: StickModel, alpha: float) -> pd.DataFrame:
+    """The completed outcomes against fresh ones, overall and by quartile of each exposure."""
+    rng, exposures = np.random.default_rng(model.settings.seed), model.study.exposures
+    groups = {"all rows": np.zeros(len(exposures), dtype=np.intp)}
+    for name, values in zip(model.terms.names[1:], exposures.T, strict=False):
+        groups[name] = 1 + np.searchsorted(np.quantile(values, [0.25, 0.5, 0.75]), values)
+    n_classes = len(model.outcome.sticks)
+    counts = np.array(
+        [
+            [
+                [
+                    np.bincount(group * n_classes + classes, minlength=5 * n_classes)
+                    for group in groups.values()
+                ]
+                for classes in (completed, draw_classes(probabilities, rng))
+            ]
+            for probabilities, completed in model.imputed(
+                model.design, model.outcome.allowed, _MOST_DRAWS, rng
+            )
+        ]
+    )
+    seen, fresh = counts.reshape(_MOST_DRAWS, 2, -1).transpose(1, 0, 2)
+    columns = {"observed": seen.mean(axis=0), **credible(fresh, alpha, "replicated")}
+    columns["p_value"] = (fresh > seen).mean(axis=0) + (fresh == seen).mean(axis=0) / 2
+    levels = [groups, range(5), model.outcome.classes.order]
+    table = pd.DataFrame(
+        columns, pd.MultiIndex.from_product(levels, names=["by", "quartile", "class"])
+    )
+    return table[table.groupby(["by", "quartile"])["observed"].transform("sum") > 0]
