@@ -1,6 +1,7 @@
 """scikit-learn estimators for environmental epidemiology."""
 
 from skepi.adjustment import Adjustment
+from skepi.bicluster import DoubleKMeans
 from skepi.exceptions import SkepiError
 from skepi.logic import LogicHeatRegressor
 from skepi.multinomial import StickBreakingMultinomial
@@ -11,6 +12,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Adjustment",
     "DayTypeTree",
+    "DoubleKMeans",
     "LogicHeatRegressor",
     "ProfileRegressionDP",
     "SkepiError",

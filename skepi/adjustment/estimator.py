@@ -49,7 +49,8 @@ class AdjustedEstimator(BaseEstimator, metaclass=ABCMeta):
 
     def _remember(self, table: Table, dropped: dict[str, int]) -> None:
         remember_columns(self, table)
-        self.exposures_ = list(self._protocol.exposures)
+        if self._protocol.exposures:
+            self.exposures_ = list(self._protocol.exposures)
         self.dropped_rows_ = dict(dropped)
 
     def _tables(self, X: Any, **given: Any) -> dict[str, Table]:

@@ -135,7 +135,8 @@ class Protocol:
         return Study(records, exposures, dates[0] if dates else None, design, confounding)
 
     def exposures_of(self, records: Records) -> Floats:
-        return np.column_stack([records.readings[v] for v in self.exposure_variables])
+        none = np.empty((len(records.rows), 0))
+        return np.column_stack([none, *(records.readings[v] for v in self.exposure_variables)])
 
     def undated(self) -> "Protocol":
         """For calls that do not care about the order of days. Picking months still needs dates."""

@@ -36,6 +36,7 @@ class Table:
     def __init__(self, data: Any, role: str = "X") -> None:
         self.role = role
         self.index = None
+        self._indexed: list[str] | None = None
         if isinstance(data, pd.DataFrame):
             self.data, self.index = data, data.index
         elif type(data) is np.ndarray and data.ndim == 2 and data.size and data.dtype.kind in "fiu":
@@ -111,6 +112,17 @@ class Table:
             matrix[:, j] = self.numbers(name)
         return matrix
 
+    def block(self, names: list[str]) -> Any:
+        """Like ``matrix``, but quick for many columns: numbers keep their dtype, unchecked."""
+        whole = names == self.names
+        if isinstance(self.data, np.ndarray) and self.data.dtype.kind in "fiub":
+            return self.data if whole else self.data[:, [*map(self._position, names)]]
+        if isinstance(self.data, pd.DataFrame):
+            frame = self.data if whole else self.data.iloc[:, [*map(self._position, names)]]
+            if all(isinstance(d, np.dtype) and d.kind in "fiu" for d in set(frame.dtypes)):
+                return frame.to_numpy()
+        return self.matrix(names)
+
     def select(self, selection: Any) -> list[str]:
         """Names for a name, a position, a list of either, or a ``make_column_selector``."""
         if callable(selection):
@@ -133,9 +145,11 @@ class Table:
         raise SkepiError(f"Columns are chosen by name or by position, not by {key!r}.")
 
     def _position(self, name: str) -> int:
-        count = self.names.count(name)
-        if count == 1:
-            return self.names.index(name)
+        if self._indexed is not self.names:  # the names may be replaced, but never edited
+            self._indexed, self._counts = self.names, Counter(self.names)
+            self._positions = {name: j for j, name in enumerate(self.names)}
+        if (count := self._counts[name]) == 1:
+            return self._positions[name]
         if count > 1:
             raise SkepiError(f"{self.role} has {count} columns called {name!r}. Rename them.")
         raise SkepiError(f"{self.role} has no column {name!r}. {self._hint(name)}")

@@ -1,0 +1,5 @@
+"""Cluster the rows and the columns of a matrix together."""
+
+from skepi.bicluster.estimator import DoubleKMeans
+
+__all__ = ["DoubleKMeans"]

@@ -1,0 +1,200 @@
+"""Vichi's alternating least squares, for many starts at once.
+
+Each side keeps the sums of its clusters' lines. They are all that the other side needs to move, and
+they change only by the lines that did.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from skepi._arrays import Floats, Ints
+from skepi.bicluster.matrix import Matrix
+
+_MOST_SUMS = 2**22  # numbers kept for the starts that run together
+_GAIN = 1e-7  # of a line's cost, below which a move is only rounding
+
+
+@dataclass(frozen=True)
+class Guide:
+    """A column with a mean of its own in each row cluster. ``weights`` are 0 where missing."""
+
+    values: Floats
+    weights: Floats
+
+
+class Side:
+    """The rows or the columns: ``labels`` are shaped (starts, lines)."""
+
+    def __init__(
+        self, matrix: Matrix, axis: int, labels: Ints, n_clusters: int, exact: bool = False
+    ) -> None:
+        self.matrix, self.axis, self.labels, self.n_clusters = matrix, axis, labels, n_clusters
+        members = self.members().reshape(-1, labels.shape[1])
+        self.sums = (
+            matrix.combine(axis, members, exact).astype(float).reshape(len(labels), n_clusters, -1)
+        )
+
+    def members(self) -> Floats:
+        return (self.labels[:, None] == np.arange(self.n_clusters)[:, None]).astype(float)
+
+    def sums_and_counts(self) -> tuple[Floats, Floats]:
+        """For each line of the other side, by cluster of this one. Counts may be one for all."""
+        if self.matrix.gappy:
+            sums, counts = np.split(self.sums, 2, axis=2)
+            return sums, counts
+        return self.sums, _sizes(self.labels, self.n_clusters)[:, :, None].astype(float)
+
+    def move(self, labels: Ints) -> None:
+        starts, lines = np.nonzero(labels != self.labels)
+        if len(lines):
+            clusters = np.concatenate([labels[starts, lines], self.labels[starts, lines]])
+            places = np.tile(starts, 2) * self.n_clusters + clusters, np.tile(lines, 2)
+            shape = len(labels) * self.n_clusters, labels.shape[1]
+            change = sparse.csc_array((np.repeat([1.0, -1.0], len(lines)), places), shape)
+            self.sums += self.matrix.combine(self.axis, change).reshape(self.sums.shape)
+        self.labels = labels
+
+    def keep(self, starts: Any) -> None:
+        self.labels, self.sums = self.labels[starts], self.sums[starts]
+
+
+def block_means(members: Floats, sums: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """And the blocks' counts. A block with no cells has the mean 0."""
+    totals = members @ sums.mT
+    cells = (
+        members.sum(axis=2, keepdims=True) * counts.mT
+        if counts.shape[2] == 1
+        else members @ counts.mT
+    )
+    return totals / np.maximum(cells, 1e-300), cells
+
+
+def costs_of(centres: Floats, sums: Floats, counts: Floats) -> Floats:
+    """Each line's squared error in each cluster, less its own sum of squares."""
+    costs = -2 * centres @ sums
+    costs += centres**2 @ counts
+    return costs
+
+
+def reassign(side: Side, other: Side, guide: Guide | None) -> tuple[Floats, Any]:
+    """Update the block means and then one side's labels.
+
+    Returns each start's objective before the labels moved, less a constant, and whether any did.
+    """
+    members, (sums, counts) = side.members(), other.sums_and_counts()
+    costs = costs_of(block_means(members, sums, counts)[0], sums, counts)
+    if guide is not None:
+        guided = (guide.values * guide.weights)[None, None], guide.weights[None, None]
+        costs += costs_of(block_means(members, *guided)[0], *guided)
+    current = np.einsum("skn,skn->sn", members, costs)
+    labels, least = side.labels.copy(), current - _GAIN * np.abs(current)
+    for cluster in range(side.n_clusters):
+        np.putmask(labels, costs[:, cluster] < least, cluster)
+        np.minimum(least, costs[:, cluster], out=least)
+    for start in np.flatnonzero(_sizes(labels, side.n_clusters).min(axis=1) == 0):
+        alone = -(sums[start] ** 2 / np.maximum(counts[start], 1e-300)).sum(axis=0)
+        _refill(labels[start], least[start] - alone, side.n_clusters)
+    moved = (labels != side.labels).any(axis=1)
+    side.move(labels)
+    return current.sum(axis=1), moved
+
+
+def _sizes(labels: Ints, n_clusters: int) -> Ints:
+    cells = labels + n_clusters * np.arange(len(labels))[:, None]
+    return np.bincount(cells.ravel(), minlength=len(labels) * n_clusters).reshape(-1, n_clusters)
+
+
+def _refill(labels: Ints, gains: Floats, n_clusters: int) -> None:
+    """An empty cluster takes the line that gains most alone, so the objective never rises."""
+    for empty in np.setdiff1d(np.arange(n_clusters), labels):
+        shared = np.bincount(labels)[labels] > 1
+        labels[np.where(shared, gains, -np.inf).argmax()] = empty
+
+
+@dataclass(frozen=True)
+class Solution:
+    objective: float
+    rows: Ints
+    columns: Ints
+    n_iter: int
+    converged: bool
+
+
+def descend(rows: Side, columns: Side, guide: Guide | None, max_iter: int) -> Iterator[Solution]:
+    """Each start's solution, as it comes to rest."""
+    before: Floats | float = np.inf
+    for n_iter in range(1, max_iter + 1):
+        _, columns_moved = reassign(columns, rows, None)
+        objectives, rows_moved = reassign(rows, columns, guide)
+        # Among identical lines, refilling could go on moving labels for no gain.
+        resting = ~(rows_moved | columns_moved) | (objectives >= before)
+        for k in np.flatnonzero(resting | (n_iter == max_iter)):
+            yield Solution(objectives[k], rows.labels[k], columns.labels[k], n_iter, resting[k])
+        if resting.all():
+            return
+        before = objectives[~resting]
+        if resting.any():
+            rows.keep(~resting)
+            columns.keep(~resting)
+
+
+def search(
+    matrix: Matrix,
+    shape: tuple[int, int],
+    guide: Guide | None,
+    n_init: int,
+    max_iter: int,
+    rng: np.random.Generator,
+) -> Solution:
+    """The best of ``n_init`` starts."""
+    points, solutions = _leading_components(matrix, sum(shape), rng), []
+    together = max(_MOST_SUMS // (max(shape) * max(matrix.shape) * (1 + matrix.gappy)), 1)
+    for first in range(0, n_init, together):
+        starts = np.arange(first, min(first + together, n_init))
+        sides = [
+            Side(matrix, axis, _seed(points[axis], shape[axis], starts, rng), shape[axis])
+            for axis in (0, 1)
+        ]
+        solutions.append(
+            min(descend(sides[0], sides[1], guide, max_iter), key=lambda s: s.objective)
+        )
+    return min(solutions, key=lambda solution: solution.objective)
+
+
+def _leading_components(matrix: Matrix, rank: int, rng: np.random.Generator) -> list[Floats]:
+    """Rows and columns in few dimensions, where their distances are not drowned in noise."""
+    n_rows, n_columns = matrix.shape
+    columns = rng.standard_normal((min(rank, n_rows, n_columns), n_columns))
+    for _ in range(2):
+        rows = matrix.combine(1, np.linalg.qr(columns.T)[0].T)[:, :n_rows]
+        columns = matrix.combine(0, np.linalg.qr(rows.T)[0].T)[:, :n_columns]
+    return [rows.T.astype(float), columns.T.astype(float)]
+
+
+def _seed(points: Floats, n_clusters: int, starts: Ints, rng: np.random.Generator) -> Ints:
+    """By k-means++. Every fourth start is at random instead, for variety."""
+    squares, each = (points**2).sum(axis=1), np.arange(len(starts))
+    labels = np.zeros((len(starts), len(points)), dtype=np.intp)
+    nearest, chances = np.full(labels.shape, np.inf), np.ones(labels.shape)
+    centres = np.empty((n_clusters, len(starts)), dtype=np.intp)
+    for cluster in range(n_clusters):
+        cumulative = chances.cumsum(axis=1)
+        centres[cluster] = (cumulative < rng.random((len(starts), 1)) * cumulative[:, -1:]).sum(
+            axis=1
+        )
+        distances = (
+            squares[centres[cluster], None] - 2 * points[centres[cluster]] @ points.T + squares
+        )
+        np.putmask(labels, distances < nearest, cluster)
+        np.minimum(nearest, distances, out=nearest)
+        chances = nearest.clip(1e-300)
+        chances[each, centres[: cluster + 1]] = 0
+    labels[each, centres] = np.arange(n_clusters)[:, None]
+    for k in np.flatnonzero(starts % 4 == 3):
+        labels[k] = rng.integers(n_clusters, size=len(points))
+        labels[k, centres[:, k]] = np.arange(n_clusters)
+    return labels

@@ -1,0 +1,302 @@
+"""Double k-means: cluster the rows and the columns of a matrix together."""
+
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BiclusterMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from skepi._arrays import Floats, Ints
+from skepi._parameters import check_count, check_number, generator
+from skepi.adjustment import Adjustment
+from skepi.adjustment.estimator import AdjustedEstimator
+from skepi.adjustment.records import Records
+from skepi.adjustment.study import OUTCOME, Protocol, Study
+from skepi.bicluster.alternate import Guide, Side, block_means, costs_of, search
+from skepi.bicluster.matrix import Cells, Matrix, Scaling, refuse_infinite
+from skepi.exceptions import ConvergenceWarning, SkepiError, listed, stops_searches, warn
+from skepi.poisson.basis import orthonormal_basis
+from skepi.preprocessing.table import Table, input_names, table_as_fitted
+
+_REQUESTED = {"confounders": True}
+
+
+class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
+    """Split rows and columns into clusters, so that each block is as near as can be to its mean.
+
+    Missing cells are left out of the sums. Integer arrays, memory-mapped ones too, are not copied.
+
+    Parameters
+    ----------
+    n_row_clusters, n_column_clusters : int
+    columns : list or column selector, optional
+        The columns to cluster. By default all that ``adjust`` does not use.
+    adjust : Adjustment, optional
+        Confounders to regress out of each column first. Or pass them to ``fit``.
+    standardize : bool
+        Give each column a mean of 0 and a population variance of 1, after any confounders.
+    outcome_weight : float
+        Above 0, a standardised ``y`` guides the row clusters, and counts as that many columns.
+    missing_value : number, optional
+        A code for missing, such as -1 in integer genotypes. NaN always is.
+    n_init, max_iter : int
+        The best of ``n_init`` starts is kept.
+    random_state : int, RandomState or Generator, optional
+
+    Attributes
+    ----------
+    row_labels_, column_labels_ : ndarray
+        Numbered from the largest cluster. A row with no cells, or without a confounder, has -1.
+    rows_, columns_ : ndarray of shape (n_row_clusters * n_column_clusters, ...)
+        Each block's members, as in scikit-learn's biclusterers.
+    centers_ : ndarray of shape (n_row_clusters, n_column_clusters)
+        The block means, on the scale that was clustered; NaN for a block with no cells.
+    inertia_, between_ : float
+        The sums of squares within and between the blocks, on that scale and without ``y``.
+    pseudo_f_ : float
+        Their ratio, each over its degrees of freedom.
+    clustered_columns_ : list of str
+    n_iter_, dropped_rows_, adjust_
+
+    Examples
+    --------
+    >>> X = [[0, 0, 5, 5], [0, 1, 5, 4], [1, 0, 4, 5], [5, 5, 0, 0], [5, 4, 0, 1]]
+    >>> DoubleKMeans(2, n_column_clusters=2, random_state=0).fit(X).row_labels_
+    array([0, 0, 0, 1, 1])
+    """
+
+    __metadata_request__fit: ClassVar = _REQUESTED
+    __metadata_request__transform: ClassVar = _REQUESTED
+    __metadata_request__predict: ClassVar = _REQUESTED
+    __metadata_request__score: ClassVar = _REQUESTED
+
+    def __init__(
+        self,
+        n_row_clusters: int = 3,
+        n_column_clusters: int = 3,
+        *,
+        columns: Any = None,
+        adjust: Adjustment | None = None,
+        standardize: bool = True,
+        outcome_weight: float = 0.0,
+        missing_value: float | None = None,
+        n_init: int = 20,
+        max_iter: int = 300,
+        random_state: Any = None,
+    ) -> None:
+        self.n_row_clusters = n_row_clusters
+        self.n_column_clusters = n_column_clusters
+        self.columns = columns
+        self.adjust = adjust
+        self.standardize = standardize
+        self.outcome_weight = outcome_weight
+        self.missing_value = missing_value
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, confounders: Any = None) -> Self:
+        """Find the clusters. ``y`` is ignored unless ``outcome_weight`` is above 0."""
+        guided = check_number("outcome_weight", self.outcome_weight, 0, closed="left") > 0
+        if guided and y is None:
+            raise SkepiError("With outcome_weight above 0, fit needs y, such as a severity score.")
+        return self._fit_or_keep(X, y=y if guided else None, confounders=confounders)
+
+    def fit_predict(self, X: Any, y: Any = None, confounders: Any = None) -> Ints:
+        """Fit, and give ``row_labels_``."""
+        return self.fit(X, y, confounders).row_labels_
+
+    def fit_transform(self, X: Any, y: Any = None, confounders: Any = None) -> Floats:
+        return self.fit(X, y, confounders).transform(X, confounders)
+
+    @stops_searches
+    def transform(self, X: Any, confounders: Any = None) -> Floats:
+        """Each row's mean in each column cluster, on the clustered scale; NaN without cells."""
+        records, sums, counts = self._sums(X, confounders, halved=False)
+        return records.in_place(
+            np.divide(sums, counts, np.full(sums.shape, np.nan), where=counts > 0)[0].T
+        )
+
+    @stops_searches
+    def predict(self, X: Any, confounders: Any = None) -> Ints:
+        """Each row's nearest cluster, from X alone; -1 if it has no cells or lacks a confounder."""
+        records, sums, counts = self._sums(X, confounders, halved=False)
+        labels = costs_of(self._centres, sums, counts)[0].argmin(axis=0)
+        return records.in_place(np.where(counts[0].any(axis=0), labels, -1), -1)
+
+    @stops_searches
+    def score(
+        self, X: Any, y: Any = None, sample_weight: None = None, confounders: Any = None
+    ) -> float:
+        """How much the blocks lower the mean squared error of cells that did not help to pick them.
+
+        Each row is assigned from half of its columns and judged on the other half, both ways, so
+        more clusters need not score better. ``sample_weight`` is there only for routing.
+        """
+        if sample_weight is not None:
+            raise SkepiError("DoubleKMeans takes no sample_weight.")
+        _, sums, counts = self._sums(X, confounders, halved=True)
+        if not counts.any():
+            raise SkepiError("There are no usable cells to score.")
+        costs = costs_of(self._centres, sums, counts)
+        return float(
+            -np.take_along_axis(costs[::-1], costs.argmin(axis=1)[:, None], 1).sum() / counts.sum()
+        )
+
+    def get_submatrix(self, i: int, data: Any) -> Floats:
+        """The cells of the training ``data`` in block i, in their own units and with any NaN."""
+        rows, columns = self.get_indices(i)
+        return table_as_fitted(self, data).block(self.clustered_columns_)[np.ix_(rows, columns)]
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        check_is_fitted(self)
+        input_names(self, input_features)
+        return np.array([f"column_cluster{q}" for q in range(self.centers_.shape[1])], dtype=object)
+
+    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
+        protocol, table = Protocol.of(tables, [0], self.adjust), tables["X"]
+        if protocol.design.strata or protocol.design.offset:
+            raise SkepiError(
+                "DoubleKMeans has no strata or offset. Put those factors in the formula."
+            )
+        used = {v.name for v in protocol.design.variables if v.source == "X"}
+        self.clustered_columns_ = (
+            [name for name in table.names if name not in used]
+            if self.columns is None
+            else table.select(self.columns)
+        )
+        return replace(protocol, exposures=[], date=None, outcome=OUTCOME._replace(optional=True))
+
+    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
+        names, data = self.clustered_columns_, table.block(self.clustered_columns_)
+        limits = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter)
+        if self.missing_value is not None:
+            check_number("missing_value", self.missing_value)
+        records = records.usable()
+        n_cells = (
+            _cells_by_row(Cells(data, records.rows, self.missing_value))
+            if names
+            else np.ones(len(records.rows))
+        )
+        n_empty = int((n_cells == 0).sum())
+        records = records.take(n_cells > 0, {"no cells": n_empty} if n_empty else {})
+        shape = self._shape(len(records.rows), len(names))
+        study, cells = (
+            self._study_of(table, protocol, records),
+            Cells(data, records.rows, self.missing_value),
+        )
+
+        confounders = study.confounding.confounders
+        self._centre = confounders.mean(axis=0)
+        basis = orthonormal_basis(confounders - self._centre, np.linalg.norm(confounders, axis=0))
+        self._transform = basis.transform * np.sqrt(len(confounders))
+        self._scaling = scaling = Scaling.of(cells, self._design(study), self.standardize, names)
+        if not scaling.counts.all():
+            warn(
+                f"{listed(np.array(names)[scaling.counts == 0])} has no values, so its cluster "
+                "means nothing."
+            )
+        matrix = Matrix(
+            cells, self._design(study), scaling, bool((n_cells[n_cells > 0] < len(names)).any())
+        )
+        best = search(matrix, shape, self._guide(study), *limits, generator(self.random_state))
+        if not best.converged:
+            warn(
+                f"The best start was still moving after max_iter={self.max_iter}.",
+                ConvergenceWarning,
+            )
+
+        self._remember(table, records.dropped)
+        self.n_iter_ = best.n_iter
+        return self._describe(matrix, records, _by_size(best.rows), _by_size(best.columns))
+
+    def _describe(self, matrix: Matrix, records: Records, rows: Ints, columns: Ints) -> Self:
+        """In double precision, whatever the search used."""
+        in_rows, in_columns = (
+            labels == np.arange(labels.max() + 1)[:, None] for labels in (rows, columns)
+        )
+        sums, counts = Side(matrix, 1, columns[None], len(in_columns), exact=True).sums_and_counts()
+        (self._centres,), (cells,) = block_means(in_rows[None].astype(float), sums, counts)
+        explained, n_cells, n_blocks = np.vdot(cells, self._centres**2), cells.sum(), cells.size
+        self.inertia_ = max(float(self._scaling.squares - explained), 0.0)
+        self.between_ = max(float(explained - self._scaling.total**2 / n_cells), 0.0)
+        within = self.inertia_ * (n_blocks - 1)
+        self.pseudo_f_ = self.between_ * float(n_cells - n_blocks) / within if within else np.nan
+        self.centers_ = np.where(cells > 0, self._centres, np.nan)
+        self.row_labels_, self.column_labels_ = records.in_place(rows, -1), columns
+        self.rows_ = np.repeat(records.in_place(in_rows.T, False).T, len(in_columns), axis=0)
+        self.columns_ = np.tile(in_columns, (len(in_rows), 1))
+        return self
+
+    def _shape(self, n_rows: int, n_columns: int) -> tuple[int, int]:
+        shape = (
+            check_count("n_row_clusters", self.n_row_clusters),
+            check_count("n_column_clusters", self.n_column_clusters),
+        )
+        if shape[0] > n_rows:
+            raise SkepiError(
+                f"n_row_clusters={shape[0]} is more than the {n_rows} sample(s) that can be used."
+            )
+        if shape[1] > n_columns:
+            raise SkepiError(
+                f"n_column_clusters={shape[1]} is more than the {n_columns} feature(s) to cluster."
+            )
+        return shape
+
+    def _guide(self, study: Study) -> Guide | None:
+        y = study.records.readings.get(self._protocol.outcome)
+        if y is None:
+            return None
+        known = ~np.isnan(y)
+        if not known.any() or np.ptp(y[known]) == 0:
+            raise SkepiError(
+                "y does not vary, so it cannot guide the clusters. Set outcome_weight=0."
+            )
+        return Guide(
+            np.nan_to_num((y - y[known].mean()) / y[known].std()),
+            known * float(self.outcome_weight),
+        )
+
+    def _design(self, study: Study) -> Floats:
+        centred = study.confounding.confounders - self._centre
+        return np.column_stack([np.ones(len(centred)), centred @ self._transform])
+
+    def _sums(self, X: Any, confounders: Any, halved: bool) -> tuple[Records, Floats, Floats]:
+        """Each row's sums and counts by column cluster, shaped (1 or 2 halves, clusters, rows)."""
+        tables, names = self._tables(X, confounders=confounders), self.clustered_columns_
+        records = self._protocol.read(tables).usable()
+        cells = Cells(tables["X"].block(names), records.rows, self.missing_value)
+        matrix = Matrix(
+            cells, self._design(self._protocol.study(records, fit=False)), self._scaling, True
+        )
+        n_clusters, halves = (
+            self.centers_.shape[1],
+            np.random.default_rng(0).permutation(len(names)) % 2,
+        )
+        members = (
+            self.column_labels_ + halved * n_clusters * halves
+            == np.arange((1 + halved) * n_clusters)[:, None]
+        )
+        totals = np.empty((len(members), 2, len(records.rows)))
+        for rows in cells.batches(0):
+            lines = matrix.lines(0, rows).reshape(-1, 2, len(names))
+            refuse_infinite(np.abs(lines[:, 0]).sum(axis=0), names)
+            totals[:, :, rows] = (lines @ members.T).T
+        sums, counts = totals.swapaxes(0, 1).reshape(2, 1 + halved, n_clusters, -1)
+        return records, sums, counts
+
+
+def _cells_by_row(cells: Cells) -> Ints:
+    counts = np.full(len(cells.rows), cells.shape[1])
+    if cells.missing is not None or cells.data.dtype.kind == "f":
+        for rows in cells.batches(0):
+            if (gaps := cells.read(0, rows, np.float32)[1]) is not None:
+                counts[rows] -= gaps.sum(axis=1)
+    return counts
+
+
+def _by_size(labels: Ints) -> Ints:
+    """Of equals, that which comes first."""
+    _, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
+    return np.argsort(np.lexsort((firsts, -sizes)))[labels]
