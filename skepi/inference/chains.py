@@ -18,6 +18,7 @@ from skepi.exceptions import ConvergenceWarning, listed, warn
 
 MOST_R_HAT = 1.05
 LEAST_ESS = 100
+_LEAST_DRAWS = 8  # in a chain, for its halves to be halved again
 _ROUND = 0.5  # seconds for which a worker runs a chain before it reports
 
 
@@ -50,14 +51,17 @@ def run_chains(
     ):
         draws = [_advance(chain, n_draws, 0.02)[1] for chain in chains]
         while unfinished := [k for k, own in enumerate(draws) if len(own) < n_draws]:
-            jobs = (
-                delayed(_advance)(chains[k], n_draws - len(draws[k]), _ROUND) for k in unfinished
-            )
+            jobs = (delayed(_round)(chains[k], n_draws - len(draws[k])) for k in unfinished)
             for k, (chain, new) in zip(unfinished, parallel(jobs), strict=True):
                 chains[k] = chain
                 draws[k] += new
             progress.update(sum(map(len, draws)) - progress.n)
     return chains, draws
+
+
+def _round(chain: Any, n_draws: int) -> tuple[Any, list[Any]]:
+    with threadpool_limits(1, "blas"):  # a worker does not inherit the limit
+        return _advance(chain, n_draws, _ROUND)
 
 
 def _advance(chain: Any, n_draws: int, seconds: float) -> tuple[Any, list[Any]]:
@@ -72,7 +76,8 @@ def _advance(chain: Any, n_draws: int, seconds: float) -> tuple[Any, list[Any]]:
 def diagnose(quantities: Mapping[str, tuple[Floats, Sequence[Any]]]) -> pd.DataFrame:
     """R-hat and effective sizes, from each quantity's (chain, draw, ...) array and its labels.
 
-    A quantity that never changes has nothing to converge, and gets NaN.
+    A quantity that never changes has nothing to converge, and gets NaN. Where the draws are too
+    few to tell, the effective size is zero.
     """
     from arviz_stats.base import array_stats
 
@@ -82,7 +87,10 @@ def diagnose(quantities: Mapping[str, tuple[Floats, Sequence[Any]]]) -> pd.DataF
         table = pd.DataFrame(
             np.nan, pd.Index(labels, dtype=object), ["r_hat", "ess_bulk", "ess_tail"]
         )
-        if (varies := np.ptp(draws, axis=(0, 1)) > 0).any():
+        n_chains, n_draws = draws.shape[:2]
+        if n_draws < _LEAST_DRAWS or n_chains * n_draws < LEAST_ESS:
+            table[["ess_bulk", "ess_tail"]] = 0.0
+        if n_draws >= _LEAST_DRAWS and (varies := np.ptp(draws, axis=(0, 1)) > 0).any():
             moving, axes = draws[:, :, varies], {"chain_axis": 0, "draw_axis": 1}
             # R-hat needs two chains, so a lone one is set against its own other half.
             halves = (
@@ -96,7 +104,6 @@ def diagnose(quantities: Mapping[str, tuple[Floats, Sequence[Any]]]) -> pd.DataF
                         array_stats.ess(moving, method="tail", prob=(0.05, 0.95), **axes),
                     ]
                 )
-            table.loc[varies, "ess_bulk"] = table.loc[varies, "ess_bulk"].fillna(0)  # too few draws
         table.insert(0, "mean", draws.mean(axis=(0, 1)))
         table.insert(1, "sd", draws.std(axis=(0, 1)))
         tables[name] = table
@@ -107,10 +114,12 @@ def warn_unless_converged(table: pd.DataFrame, remedy: str) -> None:
     sizes = table[["ess_bulk", "ess_tail"]].min(axis=1)
     if (poor := (table.r_hat > MOST_R_HAT) | (sizes < LEAST_ESS)).any():
         names = listed(f"{name} {label}".strip() for name, label in table.index[poor])
+        worst = table.r_hat.max()
+        r_hat = "unknown" if np.isnan(worst) else f"up to {worst:.3g}"
         warn(
-            f"The chains have not converged on {names}: R-hat is up to {table.r_hat.max():.3g} and "
-            f"the effective size down to {sizes.min():.0f}, where at most {MOST_R_HAT} and at "
-            f"least {LEAST_ESS} are needed. {remedy}",
+            f"The chains have not converged on {names}: R-hat is {r_hat} and the effective size "
+            f"down to {sizes.min():.0f}, where at most {MOST_R_HAT} and at least {LEAST_ESS} are "
+            f"needed. {remedy}",
             ConvergenceWarning,
         )
 
