@@ -13,16 +13,17 @@ from skepi._arrays import Floats, Ints
 from skepi._parameters import check_count, draw_seed, error_rate, generator
 from skepi.adjustment import Adjustment
 from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol
-from skepi.exceptions import ExtrapolationWarning, SkepiError, listed, stops_searches, warn
+from skepi.adjustment.study import Protocol, Study
+from skepi.exceptions import SkepiError, stops_searches
 from skepi.glm.estimator import CountRegressor, required
 from skepi.preprocessing.table import Table, table_as_fitted
 from skepi.profile import prediction
 from skepi.profile.model import ProfileModel
+from skepi.profile.plot import CoefficientDisplay, MembershipDisplay, ProfileDisplay, TraceDisplay
 from skepi.profile.posterior import Posterior
 from skepi.profile.prediction import NewDays
 from skepi.profile.priors import Priors
-from skepi.profile.runs import Run, confounder_curves, sensitivity
+from skepi.profile.runs import Run, sensitivity, starts_of
 
 
 class ProfileRegressionDP(CountRegressor):
@@ -148,7 +149,7 @@ class ProfileRegressionDP(CountRegressor):
 
     def confounder_curves(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """The rate ratio along each confounder, as in ``AdjustedPoissonRegressor``."""
-        return confounder_curves(self._with_counts(), error_rate(confidence_level))
+        return self._with_counts().confounder_curves(error_rate(confidence_level))
 
     def sensitivity(self, concentrations: Sequence[Any] = ((1.0, 2.0), (4.0, 1.0))) -> pd.DataFrame:
         """Refit under other priors of the concentration, and from 1 and from 30 clusters alone.
@@ -190,11 +191,10 @@ class ProfileRegressionDP(CountRegressor):
         high, the prediction is an extrapolation.
         """
         posterior, alpha = self._with_counts(), error_rate(confidence_level)
-        tables = self._tables(X, confounders=confounders, strata=strata, offset=offset)
-        study = self._protocol.study(self._protocol.undated().read(tables).usable(), fit=False)
+        given, study = self._read(X, confounders=confounders, strata=strata, offset=offset)
         days = NewDays(posterior, study.exposures)
         table = days.intervals(days.baselines(study.confounding), alpha, self._run.generator())
-        return _in_place(table, study.records, tables["X"])
+        return _in_place(table, study.records, given)
 
     def check_held_out(
         self,
@@ -212,12 +212,10 @@ class ProfileRegressionDP(CountRegressor):
         adjustment is refitted on these rows, without the day that is being predicted.
         """
         posterior, alpha = self._with_counts(), error_rate(confidence_level)
-        tables = self._tables(
-            X, y=required(y), confounders=confounders, strata=strata, offset=offset
-        )
-        study = self._protocol.study(self._protocol.undated().read(tables).usable())
+        params = {"confounders": confounders, "strata": strata, "offset": offset}
+        given, study = self._read(X, y=required(y), **params)
         table = prediction.held_out_intervals(posterior, study, alpha, self._run.generator())
-        return _in_place(table, study.records, tables["X"])
+        return _in_place(table, study.records, given)
 
     def compare_scenarios(
         self,
@@ -236,27 +234,25 @@ class ProfileRegressionDP(CountRegressor):
         unlike any seen in training, and there is a warning if they are over a twentieth.
         """
         posterior, alpha = self._with_counts(), error_rate(confidence_level)
-        tables = self._tables(baseline, confounders=confounders, strata=strata, offset=offset)
-        study = self._protocol.study(self._protocol.undated().read(tables).usable(), fit=False)
+        study = self._read(baseline, confounders=confounders, strata=strata, offset=offset)[1]
         changed = table_as_fitted(self, scenario).matrix(self.exposures_)
-        if len(changed) != study.records.n_given:
-            raise SkepiError(
-                f"The baseline has {study.records.n_given} rows but the scenario has "
-                f"{len(changed)}. Give one row of exposures for each baseline day."
-            )
-        before, after = (
-            NewDays(posterior, x) for x in (study.exposures, changed[study.records.rows])
-        )
-        n_outside, names = prediction.unseen_days(after)
-        if n_outside > len(after.exposures) / 20:
-            warn(
-                f"{n_outside} of the scenario's {len(after.exposures)} days lie outside the "
-                f"exposures seen{f' (in {listed(names)})' if names else ''}. They get the risk of "
-                "the nearest cluster, so the change may be understated.",
-                ExtrapolationWarning,
-            )
-        table = prediction.compare_scenarios(before, after, study.confounding, alpha)
-        return table.assign(days_outside=n_outside)
+        return prediction.compare_scenarios(posterior, study, changed, alpha)
+
+    def plot(self, *, units: Any = None, ax: Any = None) -> ProfileDisplay:
+        """Draw each cluster's risk and profile, with ``units`` such as ``{"no2": "ppb"}``."""
+        return ProfileDisplay.from_estimator(self, units=units, ax=ax)
+
+    def plot_membership(self, *, ax: Any = None) -> MembershipDisplay:
+        """Draw each day's membership of each cluster, over time."""
+        return MembershipDisplay.from_estimator(self, ax=ax)
+
+    def plot_coefficients(self, *, ax: Any = None) -> CoefficientDisplay:
+        """Draw the confounders' coefficients, with 95% intervals."""
+        return CoefficientDisplay.from_estimator(self, ax=ax)
+
+    def plot_traces(self, *, ax: Any = None) -> TraceDisplay:
+        """Draw each chain's draws in order."""
+        return TraceDisplay.from_estimator(self, ax=ax)
 
     def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
         return replace(super()._protocol_of(tables), takes_gaps=True)
@@ -270,11 +266,7 @@ class ProfileRegressionDP(CountRegressor):
             else table.select(self.log)
         )
         protocol.check_exposures(logged, "log")
-        starts = [
-            check_count("initial_clusters", k)
-            for k in np.ravel(self.initial_clusters).tolist() or [0]
-        ]
-        starts = np.resize(starts, check_count("n_chains", self.n_chains)).tolist()
+        starts = starts_of(self.initial_clusters, self.n_chains)
         lengths = check_count("n_warmup", self.n_warmup, 0), check_count("n_draws", self.n_draws)
         study = self._study_of(table, protocol, records)
         model = ProfileModel.of(study, protocol.exposures, logged, self.priors or Priors())
@@ -298,6 +290,12 @@ class ProfileRegressionDP(CountRegressor):
 
     def _carried(self, exposures: Floats) -> Floats:
         return np.log(NewDays(self._with_counts(), exposures).rate_ratios())
+
+    def _read(self, X: Any, **given: Any) -> tuple[Table, Study]:
+        """The usable rows. The adjustment is fitted afresh if they come with counts."""
+        tables = self._tables(X, **given)
+        records = self._protocol.undated().read(tables).usable()
+        return tables["X"], self._protocol.study(records, fit="y" in given)
 
     def _new_days(self, X: Any) -> NewDays:
         return NewDays(self._posterior(), self._read_exposures(X)[1])

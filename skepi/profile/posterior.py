@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats, Ints
+from skepi.glm.curves import curves_of
 from skepi.inference.chains import credible, diagnose, warn_unless_converged
 from skepi.profile.model import ProfileModel
 from skepi.profile.representative import membership, overlap, representative_partition
@@ -90,12 +91,29 @@ class Posterior:
         )
         return pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index)
 
+    @property
+    def confounders(self) -> list[str]:
+        """The names of those that have a coefficient."""
+        names, baseline = self.model.study.confounding.names, self.model.baseline
+        return [names[j] for j in baseline.columns] if baseline else []
+
+    def confounder_curves(self, alpha: float) -> pd.DataFrame:
+        baseline, coef = self.model.baseline, self.pooled("confounder_coef")
+        assert baseline is not None
+
+        def ratios(steps: Floats) -> pd.DataFrame:
+            draws = np.exp(coef @ steps[:, baseline.columns].T)
+            table = pd.DataFrame(credible(draws, alpha, "rate_ratio"))
+            return table.where(pd.Series(baseline.basis.estimable(steps)), axis=0)
+
+        return curves_of(self.model.study, ratios)
+
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
-        labels: dict[str, Any] = {"cluster_rate_ratio": self.index}
-        if baseline := self.model.baseline:
-            names = self.model.study.confounding.names
-            labels["confounder_coef"] = [names[j] for j in baseline.columns]
+        labels: dict[str, Any] = {
+            "cluster_rate_ratio": self.index,
+            "confounder_coef": self.confounders,
+        }
         return diagnose(
             {name: (draws, labels.get(name, [""])) for name, draws in self.arrays.items()}
         )
@@ -129,8 +147,10 @@ def _arrays(model: ProfileModel, draws: list[list[Any]], labels: Ints) -> dict[s
         return arrays
     sizes = np.bincount(labels)
     sums = each(lambda draw: np.bincount(labels, draw.effects[draw.labels]))
+    logs = sums / sizes - sums.sum(axis=2, keepdims=True) / len(labels)
     return {
-        "cluster_rate_ratio": np.exp(sums / sizes - sums.sum(axis=2, keepdims=True) / len(labels)),
+        # Clusters that a draw merges must tie, or rounding error would count as a higher risk.
+        "cluster_rate_ratio": np.exp(logs.round(12)),
         "confounder_coef": each(lambda draw: draw.coef) / model.baseline.spread,
         "sigma": each(lambda draw: draw.sigma),
     } | arrays

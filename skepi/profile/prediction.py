@@ -11,7 +11,7 @@ from scipy.stats import wishart
 from skepi._arrays import Floats
 from skepi.adjustment.design import Confounding
 from skepi.adjustment.study import Study
-from skepi.exceptions import check_memory
+from skepi.exceptions import ExtrapolationWarning, SkepiError, check_memory, listed, warn
 from skepi.glm.model import counts_of
 from skepi.inference.chains import credible
 from skepi.poisson import Counts, fit_poisson
@@ -99,12 +99,11 @@ class NewDays:
         """By averaging over fixed draws of the precision, with the mean integrated out."""
         prior = self.model.exposure_prior
         width = len(prior.mean)
-        precisions = wishart.rvs(
-            prior.df, np.linalg.inv(prior.scatter), _PRIOR_DRAWS, np.random.default_rng(0)
-        )
-        covariances = np.linalg.inv(precisions.reshape(-1, width, width)) + np.diag(
-            prior.mean_sd**2
-        )
+        white = wishart.rvs(prior.df, np.eye(width), _PRIOR_DRAWS, np.random.default_rng(0))
+        values, vectors = np.linalg.eigh(white.reshape(-1, width, width))
+        # With few degrees of freedom some draws are all but singular. They add nothing to the mean.
+        factors = np.linalg.cholesky(prior.scatter) @ vectors / np.sqrt(values.clip(1e-6))[:, None]
+        covariances = factors @ factors.mT + np.diag(prior.mean_sd**2)
         roots = np.linalg.cholesky(np.linalg.inv(covariances)).mT.copy()
         logs = self.data.log_densities(
             np.tile(prior.mean, (_PRIOR_DRAWS, 1)), roots, 0 * prior.floor
@@ -118,25 +117,42 @@ def _centred(draw: Any) -> Floats:
 
 
 def compare_scenarios(
-    baseline: NewDays, scenario: NewDays, confounding: Confounding, alpha: float
+    posterior: Posterior, study: Study, changed: Floats, alpha: float
 ) -> pd.DataFrame:
-    before, after = (
-        np.array([e.sum() for e in days.expected(confounding)]) for days in (baseline, scenario)
-    )
+    """``study`` is the baseline. ``changed`` has exposures for all its rows, usable or not."""
+    if len(changed) != study.records.n_given:
+        raise SkepiError(
+            f"The baseline has {study.records.n_given} rows but the scenario has "
+            f"{len(changed)}. Give one row of exposures for each baseline day."
+        )
+    arms = [NewDays(posterior, x) for x in (study.exposures, changed[study.records.rows])]
+    before, after = (np.array([e.sum() for e in arm.expected(study.confounding)]) for arm in arms)
     changes = {"percent change": 100 * (after / before - 1), "counts avoided": before - after}
     table = pd.DataFrame(
         {name: credible(draws, alpha, "estimate") for name, draws in changes.items()}
     ).T
     table["probability_of_a_fall"] = (after < before).mean()
-    return table.assign(days=len(baseline.exposures), relative_to="the baseline exposures")
+    return table.assign(
+        days=len(study.exposures),
+        days_outside=_count_outside(arms[1]),
+        relative_to="the baseline exposures",
+    )
 
 
-def unseen_days(days: NewDays) -> tuple[int, list[str]]:
-    """How many lie outside the range or the clusters seen, and the exposures out of range."""
+def _count_outside(days: NewDays) -> int:
+    """The days beyond the range or the clusters seen, with a warning if they are many."""
     seen = days.model.study.exposures
     beyond = (days.exposures < np.nanmin(seen, axis=0)) | (days.exposures > np.nanmax(seen, axis=0))
-    outside = beyond.any(axis=1) | (days.novelty() > 0.5)
-    return int(outside.sum()), np.array(days.model.scale.names)[beyond.any(axis=0)].tolist()
+    n_outside = int((beyond.any(axis=1) | (days.novelty() > 0.5)).sum())
+    if n_outside > len(beyond) / 20:
+        names = np.array(days.model.scale.names)[beyond.any(axis=0)].tolist()
+        warn(
+            f"{n_outside} of the scenario's {len(beyond)} days lie outside the exposures "
+            f"seen{f' (in {listed(names)})' if names else ''}. They get the risk of the cluster "
+            "that fits them best, which need not be the nearest, so the change may be wrong.",
+            ExtrapolationWarning,
+        )
+    return n_outside
 
 
 def held_out_intervals(

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import adjusted_rand_score
 
-from skepi._arrays import Floats
+from skepi._parameters import check_count
 from skepi.exceptions import check_memory
-from skepi.glm.curves import curves_of
-from skepi.inference.chains import credible, run_chains
+from skepi.inference.chains import run_chains
 from skepi.profile.model import ProfileModel
 from skepi.profile.posterior import MOST_DETAILED, Posterior
 
@@ -50,6 +49,12 @@ class Run:
     def generator(self) -> np.random.Generator:
         """The same each time, so that a fitted model always gives the same answers."""
         return np.random.default_rng(self.seed)
+
+
+def starts_of(initial_clusters: Any, n_chains: Any) -> list[int]:
+    """The number of clusters that each chain starts from."""
+    given = [check_count("initial_clusters", k) for k in np.ravel(initial_clusters).tolist() or [0]]
+    return [given[k % len(given)] for k in range(check_count("n_chains", n_chains))]
 
 
 def _sample(
@@ -92,16 +97,3 @@ def _outline(posterior: Posterior, main: Posterior) -> dict[str, Any]:
         ratios = np.median(posterior.pooled("cluster_rate_ratio"), axis=0)
         row |= {"lowest_ratio": ratios.min(), "highest_ratio": ratios.max()}
     return row | {"r_hat": posterior.diagnostics.r_hat.max()}
-
-
-def confounder_curves(posterior: Posterior, alpha: float) -> pd.DataFrame:
-    baseline, coef = posterior.model.baseline, posterior.pooled("confounder_coef")
-    assert baseline is not None
-
-    def ratios(steps: Floats) -> pd.DataFrame:
-        table = pd.DataFrame(
-            credible(np.exp(coef @ steps[:, baseline.columns].T), alpha, "rate_ratio")
-        )
-        return table.where(pd.Series(baseline.basis.estimable(steps)), axis=0)
-
-    return curves_of(posterior.model.study, ratios)

@@ -1,0 +1,299 @@
+"""Figures of the clusters and of the chains. Matplotlib is imported only to draw."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from skepi._arrays import Floats
+from skepi._parameters import error_rate
+from skepi.exceptions import SkepiError, listed
+from skepi.inference.chains import credible
+from skepi.inference.plot import COLORS, literal, pyplot, wrap
+
+_FONT_SIZE = 9
+_FILLS = {"above": COLORS[4], "spans": "white", "below": COLORS[5]}
+_TRACED = {
+    "cluster_rate_ratio": "Rate ratio of cluster {} to the average day",
+    "confounder_coef": "Log rate ratio per unit of {}",
+    "sigma": "Sigma (log rate)",
+    "concentration": "Concentration",
+    "n_clusters": "Occupied clusters",
+}
+
+
+class _Display:
+    def _start(self, ax: Any, width: float, height: float) -> Any:
+        if ax is None:
+            ax = pyplot().subplots(figsize=(width, height), layout="constrained")[1]
+        self.ax_, self.figure_ = ax, ax.figure
+        ax.tick_params(labelsize=_FONT_SIZE)
+        return ax
+
+    def _panels(self, ax: Any, n_panels: int, most_columns: int, size: tuple[float, float]) -> Any:
+        """Divide the space of ``ax`` among a strip for the key, and the panels below it."""
+        n_rows = -(-n_panels // most_columns)
+        n_columns = -(-n_panels // n_rows)
+        ax = self._start(ax, max(size[0] * n_columns, 5), size[1] * n_rows + 0.5)
+        ax.set_axis_off()
+        heights = [0.2 / size[1]] + [1] * n_rows
+        grid = ax.get_subplotspec().subgridspec(n_rows + 1, n_columns, height_ratios=heights)
+        self._key = self.figure_.add_subplot(grid[0, :])
+        self._key.set_axis_off()
+        self.axes_ = [self.figure_.add_subplot(grid[n_columns + k]) for k in range(n_panels)]
+        for panel in self.axes_:
+            panel.tick_params(labelsize=_FONT_SIZE - 1)
+            panel.spines[["top", "right"]].set_visible(False)
+        return self.axes_
+
+
+class ProfileDisplay(_Display):
+    """Box plots of the posterior of each cluster's rate ratio, and of its mean of each exposure.
+
+    Boxes hold the middle half of the draws, and whiskers the middle 95%. The dashed line is the
+    average day. A box is filled if its whiskers lie wholly above or below that line.
+
+    Parameters
+    ----------
+    profiles : dict of str to ndarray of shape (n_draws, n_clusters)
+        By exposure.
+    sizes : array-like of shape (n_clusters,)
+        The days in each cluster.
+    rate_ratios : ndarray of shape (n_draws, n_clusters), optional
+    units : dict of str to str, optional
+        By exposure, for the axis labels.
+
+    Attributes
+    ----------
+    figure_, ax_ : matplotlib Figure, and the Axes whose space the panels share
+    axes_ : list of Axes
+    boxes_ : list of dict
+        For each panel, the artists of ``Axes.bxp``.
+    """
+
+    def __init__(
+        self,
+        profiles: Mapping[str, Floats],
+        sizes: Any,
+        *,
+        rate_ratios: Floats | None = None,
+        units: Mapping[str, str] | None = None,
+    ) -> None:
+        self.profiles = profiles
+        self.sizes = sizes
+        self.rate_ratios = rate_ratios
+        self.units = units
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, units: Mapping[str, str] | None = None, ax: Any = None
+    ) -> Self:
+        """Draw a fitted model's representative clusters."""
+        posterior = estimator._posterior()
+        draws = np.moveaxis(posterior.profile_draws(), 2, 0)
+        ratios = posterior.pooled("cluster_rate_ratio") if posterior.model.baseline else None
+        profiles = dict(zip(estimator.exposures_, draws, strict=True))
+        return cls(profiles, posterior.sizes, rate_ratios=ratios, units=units).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw in the space of ``ax``, or on a new figure that is sized to the panels."""
+        units = self.units or {}
+        if unknown := [name for name in units if name not in self.profiles]:
+            raise SkepiError(f"units names {listed(unknown)}, not among {listed(self.profiles)}.")
+        panels = []
+        if self.rate_ratios is not None:
+            panels.append(("Risk", "Rate ratio to the average day", self.rate_ratios, 1.0))
+        for name, draws in self.profiles.items():
+            average = np.average(draws.mean(axis=0), weights=self.sizes)
+            panels.append((name, f"Mean ({units.get(name, 'units as given')})", draws, average))
+        width = max(2.4, 1 + 0.42 * len(self.sizes))
+        axes = self._panels(ax, len(panels), max(int(12.5 / width), 1), (width, 2.4))
+        ticks = [f"{k}\n({size})" for k, size in enumerate(self.sizes)]
+        self.boxes_ = []
+        for panel, (title, label, draws, average) in zip(axes, panels, strict=True):
+            self.boxes_.append(_boxes(panel, draws, average))
+            panel.set_xticks(range(len(ticks)), ticks)
+            panel.set_title(literal(wrap(str(title), 28)), fontsize=_FONT_SIZE, fontweight="bold")
+            panel.set_xlabel("Cluster (days)", fontsize=_FONT_SIZE - 1)
+            panel.set_ylabel(literal(label), fontsize=_FONT_SIZE - 1)
+        key = "Boxes: 50% intervals. Whiskers: 95%. Dashed: the average day."
+        self._key.text(0.5, 0.5, key, ha="center", va="center", fontsize=_FONT_SIZE)
+        return self
+
+
+def _boxes(ax: Any, draws: Floats, average: float) -> dict[str, Any]:
+    quantiles = np.quantile(draws, [0.025, 0.25, 0.5, 0.75, 0.975], axis=0).T
+    artists = ax.bxp(
+        [dict(zip(["whislo", "q1", "med", "q3", "whishi"], row, strict=True)) for row in quantiles],
+        positions=range(len(quantiles)),
+        widths=0.6,
+        showfliers=False,
+        patch_artist=True,
+        medianprops={"color": "black"},
+    )
+    for box, (lower, *_, upper) in zip(artists["boxes"], quantiles, strict=True):
+        side = "above" if lower > average else "below" if upper < average else "spans"
+        box.set(facecolor=_FILLS[side], linewidth=0.6)
+    ax.axhline(average, color="0.35", linewidth=0.8, linestyle="--", zorder=0)
+    return dict(artists)
+
+
+class MembershipDisplay(_Display):
+    """Each day's membership of each cluster, over time. Days that were not modelled are grey.
+
+    Parameters
+    ----------
+    membership : DataFrame
+        A column for each cluster, indexed by date or by row number. Rows of one date are averaged.
+
+    Attributes
+    ----------
+    figure_, ax_ : matplotlib Figure and Axes
+    image_ : AxesImage
+    """
+
+    def __init__(self, membership: pd.DataFrame) -> None:
+        self.membership = membership
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+        """Draw a fitted model's ``membership_``."""
+        study = estimator._posterior().model.study
+        rows = study.records.rows
+        index = rows if study.dates is None else pd.DatetimeIndex(study.dates)
+        return cls(pd.DataFrame(estimator.membership_[rows], index)).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on ``ax``, or on a new figure that is sized to the clusters."""
+        plt, table = pyplot(), self.membership.groupby(level=0).mean()
+        from matplotlib import dates
+
+        n_clusters, dated = table.shape[1], isinstance(table.index, pd.DatetimeIndex)
+        days = np.asarray(dates.date2num(table.index) if dated else table.index).astype(int)
+        grid = np.full((n_clusters, np.ptp(days) + 1), np.nan)
+        grid[:, days - days[0]] = table.to_numpy().T
+        ax = self._start(ax, 10, 1.2 + 0.4 * n_clusters)
+        # Rows are repeated, so that smoothing along time does not blur one cluster into the next.
+        self.image_ = ax.imshow(
+            grid.repeat(40, axis=0),
+            plt.get_cmap("Blues").with_extremes(bad="0.7"),
+            vmin=0,
+            vmax=1,
+            aspect="auto",
+            extent=(days[0] - 0.5, days[-1] + 0.5, n_clusters - 0.5, -0.5),
+        )
+        if dated:
+            ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        ax.set_yticks(range(n_clusters), [literal(name) for name in table.columns])
+        ax.set_xlabel("Date" if dated else "Row", fontsize=_FONT_SIZE)
+        ax.set_ylabel("Cluster", fontsize=_FONT_SIZE)
+        bar = self.figure_.colorbar(self.image_, ax=ax, pad=0.01, aspect=10)
+        bar.set_label("Membership (share)", fontsize=_FONT_SIZE)
+        bar.ax.tick_params(labelsize=_FONT_SIZE)
+        return self
+
+
+class CoefficientDisplay(_Display):
+    """The confounders' coefficients and their intervals, with a row for each column of a spline.
+
+    Parameters
+    ----------
+    table : DataFrame
+        With the columns ``coef``, ``lower`` and ``upper``, indexed by name.
+
+    Attributes
+    ----------
+    figure_, ax_ : matplotlib Figure and Axes
+    points_, intervals_ : Line2D and LineCollection
+    """
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, *, confidence_level: float = 0.95, ax: Any = None
+    ) -> Self:
+        """Draw the medians and intervals of a fitted model's ``posterior_["confounder_coef"]``."""
+        posterior = estimator._with_counts()
+        if not posterior.confounders:
+            raise SkepiError("The model has no confounders, so it has no coefficients to draw.")
+        limits = credible(posterior.pooled("confounder_coef"), error_rate(confidence_level), "coef")
+        display = cls(pd.DataFrame(limits, posterior.confounders)).plot(ax=ax)
+        title = f"{100 * confidence_level:g}% intervals"
+        display.ax_.set_title(title, loc="right", fontsize=_FONT_SIZE)
+        return display
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on ``ax``, or on a new figure that is sized to the rows."""
+        table, rows = self.table, np.arange(len(self.table))
+        ax = self._start(ax, 7, 1.1 + 0.2 * len(rows))
+        ax.axvline(0, color="0.35", linewidth=0.8, linestyle="--")
+        self.intervals_ = ax.hlines(rows, table.lower, table.upper, color=COLORS[0])
+        (self.points_,) = ax.plot(table.coef, rows, "o", color=COLORS[0], markersize=4)
+        ax.set_yticks(rows, [literal(name) for name in table.index])
+        ax.set_ylim(len(rows) - 0.5, -0.5)
+        ax.set_xlabel("Log rate ratio per unit of the column", fontsize=_FONT_SIZE)
+        ax.spines[["top", "right"]].set_visible(False)
+        return self
+
+
+class TraceDisplay(_Display):
+    """Each chain's draws in order, with a panel for each quantity.
+
+    Parameters
+    ----------
+    traces : dict of str to ndarray of shape (n_chains, n_draws)
+        By title.
+
+    Attributes
+    ----------
+    figure_, ax_ : matplotlib Figure, and the Axes whose space the panels share
+    axes_ : list of Axes
+        Each has a line for each chain.
+    """
+
+    def __init__(self, traces: Mapping[str, Floats]) -> None:
+        self.traces = traces
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+        """Draw ``posterior_``; of the confounders, only the one with the fewest effective draws."""
+        posterior, traces = estimator._posterior(), {}
+        for name, draws in posterior.arrays.items():
+            if not draws.size:
+                continue
+            table, draws = posterior.diagnostics.loc[name], np.atleast_3d(draws)
+            shown = [table.ess_bulk.argmin()] if name == "confounder_coef" else range(len(table))
+            for k in shown:
+                r_hat = table.r_hat.iloc[k]
+                note = "" if np.isnan(r_hat) else f" (R-hat {r_hat:.2f})"
+                traces[_TRACED[name].format(table.index[k]) + note] = draws[:, :, k]
+        return cls(traces).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw in the space of ``ax``, or on a new figure that is sized to the panels."""
+        axes = self._panels(ax, len(self.traces), 2, (5, 1.7))
+        for panel, (title, chains) in zip(axes, self.traces.items(), strict=True):
+            for draws, color, style in zip(chains, cycle(COLORS), cycle(["-", "--", ":", "-."])):
+                panel.plot(draws, color=color, linestyle=style, linewidth=0.6, alpha=0.8)
+            if chains.dtype.kind in "iu":
+                panel.yaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+            panel.set_title(literal(wrap(title, 64)), loc="left", fontsize=_FONT_SIZE)
+            panel.set_xlabel("Draw", fontsize=_FONT_SIZE - 1)
+        lines = axes[0].lines
+        legend = self._key.legend(
+            lines,
+            [f"Chain {k}" for k in range(len(lines))],
+            loc="center",
+            ncols=4,
+            frameon=False,
+            fontsize=_FONT_SIZE,
+        )
+        legend.set_in_layout(False)
+        for line in legend.get_lines():
+            line.set_linewidth(1.5)
+        return self
