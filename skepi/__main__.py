@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from skepi import Adjustment, DayTypeTree, LogicHeatRegressor
+from skepi import Adjustment, DayTypeTree, LogicHeatRegressor, ProfileRegressionDP
 from skepi.glm import AdjustedPoissonRegressor
 from skepi.inference.plot import ForestDisplay, pyplot
 from skepi.preprocessing import Lags
-from skepi.simulate import make_cities, make_day_types, make_heat_days
+from skepi.simulate import make_cities, make_day_types, make_heat_days, make_profiles
 from skepi.tree import MultiCityDayTypeTree
 
 Figures: TypeAlias = dict[str, Callable[[], Any]]
@@ -77,7 +77,24 @@ def heat_days() -> Figures:
     return {"heat_rule": model.plot, "heat_calendar": model.plot_calendar}
 
 
-STOPS = (poisson_regression, day_type_tree, several_cities, heat_days)
+def profile_regression() -> Figures:
+    """Profile regression: clusters of days with like particles, and each cluster's risk"""
+    city = make_profiles(730, n_exposures=5, mean_count=60, random_state=1)
+    days, adjust = city.frame, Adjustment("ns(date, 8) + ns(temperature, 3)")
+    model = ProfileRegressionDP(
+        city.exposures, adjust=adjust, n_warmup=200, n_draws=400, random_state=0
+    )
+    print("The first run ever compiles the sampler, which takes a little while.\n", flush=True)
+    truth = pd.Series(city.rate_ratio).groupby(model.fit(days, days.deaths).labels_).mean()
+    show(
+        "The clusters found, with their rate ratios to the average day:",
+        model.summary().assign(planted=truth)[["days", "planted", *_RATIO]],
+    )
+    units = dict.fromkeys(city.exposures, "µg/m³") | {"number": "per cm³"}
+    return {"profiles": lambda: model.plot(units=units), "membership": model.plot_membership}
+
+
+STOPS = (poisson_regression, day_type_tree, several_cities, heat_days, profile_regression)
 
 
 def show(caption: str, table: pd.DataFrame) -> None:

@@ -18,8 +18,9 @@ def test_the_tour_prints_tables_and_names_the_figures_it_saves(tmp_path, monkeyp
     assert "rate_ratio" in printed
     assert "`-- o3 >" in printed
     assert re.search(r"atmin_lag0 > \S+ and atmin_lag1 > \S+ +\d+ +1\.1", printed)
+    assert re.search(r"\n2 +98 +1\.162 +1\.1[5-7]\d ", printed)  # the smallest cluster, as planted
     files = list((tmp_path / "skepi-tour").iterdir())
-    assert {"day_type_tree", "mixtures_forest", "cities_forest", "heat_calendar"} <= {
+    assert {"day_type_tree", "mixtures_forest", "cities_forest", "heat_calendar", "profiles"} <= {
         file.stem for file in files
     }
     for file in files:
