@@ -41,7 +41,7 @@ class Partition:
     def favour(self, bonus: Floats) -> None:
         """Add ``bonus[n]`` to the log prior for each cluster of n days."""
         self.bonus = bonus
-        self._pulls = np.arange(len(bonus)) * np.exp(np.diff(bonus, append=0))
+        self._pulls = np.arange(len(bonus), dtype=float) * np.exp(np.diff(bonus, append=0))
 
     def reassign(self, concentration: float) -> None:
         """Give every day in turn the chance to change cluster, or to open one."""
