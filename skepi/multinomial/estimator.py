@@ -12,14 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Bools, Floats
-from skepi._parameters import (
-    check_choice,
-    check_count,
-    check_number,
-    draw_seed,
-    error_rate,
-    generator,
-)
+from skepi._parameters import check_count, error_rate
 from skepi.adjustment import Adjustment
 from skepi.adjustment.estimator import AdjustedEstimator
 from skepi.adjustment.expression import Variable
@@ -28,8 +21,9 @@ from skepi.adjustment.study import Protocol
 from skepi.exceptions import SkepiError, check_memory, stops_searches
 from skepi.multinomial import refits, tables
 from skepi.multinomial.labels import Classes
-from skepi.multinomial.model import SAMPLERS, Outcome, Settings, StickModel
-from skepi.multinomial.odds import Curves
+from skepi.multinomial.model import Outcome, Settings, StickModel
+from skepi.multinomial.odds import Curves, reference_of
+from skepi.multinomial.plot import CoefficientDisplay, OddsRatioDisplay
 from skepi.multinomial.terms import Terms
 from skepi.preprocessing.table import Table
 
@@ -148,12 +142,7 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
     def predict_log_proba(self, X: Any, confounders: Any = None) -> Floats:
         """The log of ``predict_proba``, which is right even where that underflows."""
         records, design = self._read(X, confounders)
-        logs = (
-            self._model.mean_log_probabilities(design)
-            if len(design)
-            else np.empty((len(self.classes_), 0))
-        )
-        return records.in_place(logs[self._sorted].T)
+        return records.in_place(self._model.mean_log_probabilities(design)[self._sorted].T)
 
     def predict_proba(self, X: Any, confounders: Any = None) -> Floats:
         """Posterior mean probabilities, in the order of ``classes_``; NaN for incomplete rows."""
@@ -162,9 +151,8 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
     def predict_proba_draws(self, X: Any, confounders: Any = None) -> Floats:
         """The draws that ``predict_proba`` averages, shaped (draws, rows, classes)."""
         records, design = self._read(X, confounders)
-        return records.in_place(
-            np.exp(self._model.log_probabilities(design)[self._sorted].T)
-        ).swapaxes(0, 1)
+        draws = np.exp(self._model.log_probabilities(design)[self._sorted].T)
+        return records.in_place(draws).swapaxes(0, 1)
 
     @stops_searches
     def predict(self, X: Any, confounders: Any = None) -> Any:
@@ -180,7 +168,7 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
     @stops_searches
     def score(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> float:
         """The mean log probability of the classes that each complete row could be."""
-        records, design = self._read(X, confounders, y)
+        records, design = self._read(X, confounders, y=y, sample_weight=sample_weight)
         logs = np.where(self._allowed(records), self._model.mean_log_probabilities(design), -np.inf)
         weights = None if sample_weight is None else np.asarray(sample_weight)[records.rows]
         return float(np.average(logsumexp(logs, axis=0), weights=weights))
@@ -191,13 +179,12 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
         With ``n_draws``, that many completed outcomes instead, shaped (draws, rows), for multiple
         imputation. An incomplete row gets NaN or None.
         """
-        records, design = self._read(X, confounders, y)
+        records, design = self._read(X, confounders, y=y)
         model, allowed = self._model, self._allowed(records)
         if n_draws is None:
             return records.in_place(model.resolved(design, allowed)[self._sorted].T)
-        check_memory(
-            check_count("n_draws", n_draws), 3 * records.n_given, "The draws", "Take fewer."
-        )
+        n_draws = check_count("n_draws", n_draws)
+        check_memory(n_draws, 3 * records.n_given, "The draws", "Take fewer.")
         draws = model.imputed(design, allowed, n_draws, np.random.default_rng(model.settings.seed))
         names = np.array(self.class_order_, dtype=object)
         return records.in_place(np.transpose([names[classes] for _, classes in draws]), None).T
@@ -245,20 +232,10 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
             The paper sets every term to zero.
         confidence_level : float
         """
-        curves, alpha = (
-            Curves(self._fitted(), self._protocol, profile),
-            error_rate(confidence_level),
-        )
-        names = self.exposures_ if variables is None else np.ravel(variables).tolist()
-        against = refits.reference_of(self._model, reference, incremental)
-        found = {}
-        for name in names:
-            start, points = curves.grid(name, baseline)
-            points = points if values is None else [*np.ravel(values)]
-            for quantile in np.ravel(others).tolist():
-                check_number("others", quantile, 0, 1)
-                found[name, quantile] = curves.curve(name, points, start, quantile, against, alpha)
-        return pd.concat(found, names=["variable", "others"])
+        curves = Curves(self._fitted(), self._protocol, profile)
+        against = reference_of(self._classes, reference, incremental)
+        alpha = error_rate(confidence_level)
+        return curves.table(variables, values, baseline, others, against, alpha)
 
     def held_at(self, others: float = 0.5) -> dict[str, Any]:
         """Where ``odds_ratios`` holds each variable: a quantile, a median or a mode."""
@@ -268,7 +245,8 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
         self, confidence_level: float = 0.95, *, per: Any = "iqr"
     ) -> pd.DataFrame:
         """The change in each class's probability, averaged over the rows, if an exposure rose."""
-        return tables.probability_changes(self._fitted(), per, error_rate(confidence_level))
+        alpha = error_rate(confidence_level)
+        return tables.probability_changes(self._fitted(), self._protocol, per, alpha)
 
     def missingness(self) -> pd.DataFrame:
         """The training rows with each pattern of possible classes."""
@@ -292,23 +270,27 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
 
     def collapsed(self, severe: Any) -> Self:
         """A copy with two classes: "mild", and "severe" for ``severe`` and all above it."""
-        return self._refitted(refits.collapsed(self._fitted().outcome, severe))
+        two = self._refitted(refits.collapsed(self._fitted().outcome, severe))
+        return two.set_params(classes=two.class_order_, stick_order=two.stick_order_)
 
     def sensitivity(self, severe: Any = None, confidence_level: float = 0.95) -> pd.DataFrame:
         """Odds ratios for an interquartile range above each exposure's mean, in four analyses.
 
         They are this one, the complete cases, the sticks in reverse order, and two classes split
-        at ``severe``, which by default is the middle class.
+        at ``severe``, by default the middle class. ``unresolved_weights`` rule the last out.
         """
-        outcome = self._fitted().outcome
-        severe = self.class_order_[len(self.class_order_) // 2] if severe is None else severe
-        outcomes = {
-            "complete cases": refits.complete_cases(outcome),
-            "sticks reversed": replace(outcome, sticks=outcome.sticks[::-1]),
-            f"two classes, severe from {severe}": refits.collapsed(outcome, severe),
-        }
-        fits = {"main": self} | {name: self._refitted(other) for name, other in outcomes.items()}
-        return refits.side_by_side(fits, self._model.terms, confidence_level)
+        curves = Curves(self._fitted(), self._protocol)
+        return refits.sensitivity(curves, severe, error_rate(confidence_level))
+
+    def plot(self, variables: Any = None, *, ax: Any = None, **params: Any) -> OddsRatioDisplay:
+        """Draw ``odds_ratios(variables, **params)``, with other exposures at their quartiles."""
+        return OddsRatioDisplay.from_estimator(self, variables, ax=ax, **params)
+
+    def plot_coefficients(
+        self, terms: Any = None, *, ax: Any = None, **params: Any
+    ) -> CoefficientDisplay:
+        """Draw ``summary(**params)`` beside that of ``complete_cases()``, which is fitted now."""
+        return CoefficientDisplay.from_estimator(self, terms, ax=ax, **params)
 
     def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
         protocol = Protocol.of(tables, self.exposures, self.adjust)
@@ -322,65 +304,35 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
     def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
         self._allowed(records)  # a bad label is refused even on a row that is left out
         study, classes = self._study_of(table, protocol, records), self._classes
-        allowed, weights = self._allowed(study.records), np.ones(len(classes.order))
-        for name, weight in dict(self.unresolved_weights or {}).items():
-            weights[classes.positions([name], "In unresolved_weights,")] = check_number(
-                "A weight", weight, 0
-            )
-        outcome = Outcome(classes, classes.sticks(self.stick_order, allowed), allowed, weights)
-        terms = Terms.of(study, protocol.exposures, bool(self.interactions), self.scale_confounders)
+        allowed = self._allowed(study.records)
+        outcome = Outcome.of(classes, allowed, self.stick_order, self.unresolved_weights)
+        terms = Terms.of(study, protocol.exposures, self.interactions, self.scale_confounders)
+        settings = Settings.of(self.get_params(deep=False), len(terms.names))
         self._remember(table, study.records.dropped)
-        return self._adopt(StickModel.of(study, terms, outcome, self._settings(len(terms.names))))
-
-    def _settings(self, n_terms: int) -> Settings:
-        intercept, slope = (
-            0.0
-            if getattr(self, name) == np.inf
-            else check_number(name, getattr(self, name), 0) ** -2
-            for name in ("intercept_scale", "prior_scale")
-        )
-        return Settings(
-            check_choice("sampler", self.sampler, SAMPLERS),
-            np.array([intercept] + [slope] * (n_terms - 1)),
-            check_count("n_chains", self.n_chains),
-            check_count("n_warmup", self.n_warmup, 0),
-            check_count("n_draws", self.n_draws),
-            draw_seed(generator(self.random_state)),
-            self.n_jobs,
-        )
+        return self._adopt(StickModel.of(study, terms, outcome, settings))
 
     def _adopt(self, model: StickModel) -> Self:
-        self._model, self._classes, order = (
-            model,
-            model.outcome.classes,
-            model.outcome.classes.order,
-        )
-        names = np.array(order)
-        self._sorted = np.argsort(names, kind="stable")
-        self.classes_, self.class_order_ = names[self._sorted], list(order)
-        self.stick_order_, self.terms_ = (
-            [order[k] for k in model.outcome.sticks],
-            list(model.terms.names),
-        )
+        self._model, self._classes = model, model.outcome.classes
+        self.class_order_, self.terms_ = list(self._classes.order), list(model.terms.names)
+        self.stick_order_ = [self.class_order_[k] for k in model.outcome.sticks]
+        self._sorted = np.argsort(self.class_order_, kind="stable")
+        self.classes_ = np.array(self.class_order_)[self._sorted]
         self.posterior_ = {"coef": model.terms.in_units(model.coef)}
-        self.coef_, self.mode_ = (
-            self.posterior_["coef"].mean(axis=(0, 1)),
-            model.terms.in_units(model.mode),
-        )
+        self.coef_ = self.posterior_["coef"].mean(axis=(0, 1))
+        self.mode_ = model.terms.in_units(model.mode)
         return self
 
     def _refitted(self, outcome: Outcome) -> Self:
-        model = self._model
-        return copy(self)._adopt(StickModel.of(model.study, model.terms, outcome, model.settings))
+        return copy(self)._adopt(self._model.refitted(outcome))
 
     def _fitted(self) -> StickModel:
         check_is_fitted(self)
         return self._model
 
-    def _read(self, X: Any, confounders: Any, y: Any = None) -> tuple[Records, Floats]:
-        tables = self._tables(X, y=y, confounders=confounders)
+    def _read(self, X: Any, confounders: Any, **given: Any) -> tuple[Records, Floats]:
+        tables = self._tables(X, confounders=confounders, **given)
         records = self._protocol.read(tables)
-        records = records.complete() if y is None else records.usable()
+        records = records.usable() if "y" in tables else records.complete()
         if not len(records.rows):
             return records, np.empty((0, len(self.terms_)))
         return records, self._model.design_of(self._protocol.study(records, fit=False))

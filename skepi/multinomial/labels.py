@@ -12,17 +12,8 @@ from skepi._arrays import Bools, Ints
 from skepi.exceptions import SkepiError, listed
 from skepi.preprocessing.table import Table
 
-_ANSWERS = {
-    "yes": 1,
-    "y": 1,
-    "true": 1,
-    "1": 1,
-    "no": 0,
-    "n": 0,
-    "false": 0,
-    "0": 0,
-    "unknown": np.nan,
-}
+_YES, _NO = ("yes", "y", "true", "1"), ("no", "n", "false", "0")
+_ANSWERS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0) | {"unknown": np.nan}
 
 
 @dataclass(frozen=True)
@@ -45,9 +36,15 @@ class Classes:
             )
         if seen.dtype.kind == "f":
             raise SkepiError("Unknown label type: y is continuous, but must hold classes.")
-        return cls(
-            check_classes(y.categories if ordered else seen), ordered or seen.dtype.kind in "iub"
-        )
+        known = ordered or seen.dtype.kind in "iub"
+        return cls(check_classes(y.categories if ordered else seen), known)
+
+    def check_known(self, what: str) -> None:
+        if not self.known:
+            raise SkepiError(
+                f"{what} needs the order of severity. List the classes in classes=, from the "
+                "least severe."
+            )
 
     def positions(self, names: Any, what: str) -> list[int]:
         known = [*map(_text, self.order)]
@@ -158,8 +155,8 @@ def labels_from_flags(
     classes : list
         That of a row with no flag, and then that of each flag.
     not_nested : list of str
-        The flags that can be yes when a milder one is no, such as death. For the others, a milder
-        no rules them out.
+        The flags that can be yes when a milder one is no, such as death. The rest form a chain, in
+        which a no rules out all that follow, unless one of those is yes.
     unknown_means_no : list of str
         The flags that would have been recorded, had they been yes.
 
@@ -176,12 +173,15 @@ def labels_from_flags(
         )
     apart, recorded = table.select(not_nested), table.select(unknown_means_no)
     answers = np.column_stack([np.ones(table.n_rows), *(_answers(table, n) for n in table.names)])
-    worst = ((answers == 1) * np.arange(len(names))).max(axis=1)
+    reached = (answers == 1) * np.arange(len(names))
+    nested = [True, *(name not in apart for name in table.names)]
+    worst, worst_nested = reached.max(axis=1), reached[:, nested].max(axis=1)
     allowed, stopped = worst[:, None] == np.arange(len(names)), np.zeros(table.n_rows, dtype=bool)
     for k, name in enumerate(table.names, start=1):
         no = (answers[:, k] == 0) | (np.isnan(answers[:, k]) & (name in recorded))
-        allowed[:, k] |= (k > worst) & ~no & (~stopped | (name in apart))
-        stopped |= (k > worst) & no & (name not in apart)
+        if nested[k]:
+            no = stopped = stopped | (no & (k > worst_nested))
+        allowed[:, k] |= (k > worst) & ~no
     return join_labels(allowed, names)
 
 
@@ -198,8 +198,6 @@ def _answers(table: Table, name: str) -> Any:
 
 def _text(label: Any) -> str:
     """2.0 and "2" are one label."""
-    return (
-        str(int(label))
-        if isinstance(label, float | np.floating) and label % 1 == 0
-        else str(label).strip()
-    )
+    if isinstance(label, float | np.floating) and float(label).is_integer():
+        return str(int(label))
+    return str(label).strip()

@@ -1,7 +1,7 @@
 """A fitted stick-breaking model: its draws, and the class probabilities that follow from them."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from skepi._arrays import Bools, Floats, Ints
+from skepi._parameters import check_choice, check_count, check_number, draw_seed, generator
 from skepi.adjustment.study import Study
 from skepi.exceptions import ConvergenceWarning, SkepiError, check_memory, warn
 from skepi.inference.chains import diagnose, run_chains, warn_unless_converged
@@ -32,6 +33,23 @@ class Settings:
     seed: int
     n_jobs: int | None
 
+    @classmethod
+    def of(cls, params: Mapping[str, Any], n_terms: int) -> "Settings":
+        """From the estimator's parameters."""
+        intercept, slope = (
+            0.0 if params[name] == np.inf else check_number(name, params[name], 0) ** -2
+            for name in ("intercept_scale", "prior_scale")
+        )
+        return cls(
+            check_choice("sampler", params["sampler"], SAMPLERS),
+            np.array([intercept] + [slope] * (n_terms - 1)),
+            check_count("n_chains", params["n_chains"]),
+            check_count("n_warmup", params["n_warmup"], 0),
+            check_count("n_draws", params["n_draws"]),
+            draw_seed(generator(params["random_state"])),
+            params["n_jobs"],
+        )
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -43,6 +61,16 @@ class Outcome:
     sticks: Ints
     allowed: Bools
     weights: Floats
+
+    @classmethod
+    def of(cls, classes: Classes, allowed: Bools, stick_order: Any, given: Any) -> "Outcome":
+        if not isinstance(given, Mapping | None):
+            raise SkepiError("unresolved_weights must be a dict by class, such as {'death': 0.5}.")
+        weights = np.ones(len(classes.order))
+        for name, weight in (given or {}).items():
+            (k,) = classes.positions([name], "In unresolved_weights,")
+            weights[k] = check_number(f"The weight of {name!r}", weight, 0)
+        return cls(classes, classes.sticks(stick_order, allowed), allowed, weights)
 
     def weighted(self, allowed: Bools) -> Floats:
         """In stick order."""
@@ -85,6 +113,9 @@ class StickModel:
             warn_unless_converged(table, "Raise n_draws and n_warmup.")
         return cls(study, terms, outcome, settings, mode.coef, coef, table)
 
+    def refitted(self, outcome: Outcome) -> "StickModel":
+        return self.of(self.study, self.terms, outcome, self.settings)
+
     @property
     def design(self) -> Floats:
         return self.design_of(self.study)
@@ -95,9 +126,8 @@ class StickModel:
     def draws(self, most: int | None = None) -> Floats:
         """All chains' draws, or ``most`` of them evenly spaced."""
         pooled = np.concatenate(self.coef)
-        return pooled[
-            np.linspace(0, len(pooled) - 1, min(most or len(pooled), len(pooled))).astype(int)
-        ]
+        count = min(most or len(pooled), len(pooled))
+        return pooled[np.linspace(0, len(pooled) - 1, count).astype(int)]
 
     def log_probabilities(self, design: Floats) -> Floats:
         """Shaped (classes, draws, rows)."""
@@ -109,9 +139,9 @@ class StickModel:
 
     def mean_log_probabilities(self, design: Floats) -> Floats:
         """The log of the posterior mean, shaped (classes, rows)."""
-        means = np.hstack(
-            [break_sticks(eta)[0].mean(axis=1) for _, eta in self._predictors(design)]
-        )
+        means = np.empty((len(self.outcome.sticks), len(design)))
+        for rows, eta in self._predictors(design):
+            means[:, rows] = break_sticks(eta)[0].mean(axis=1)
         logs = self._by_severity(np.log(means + 1e-300))
         for row in np.flatnonzero(means.min(axis=0) < 1e-200):
             each = self.log_probabilities(design[[row]])
@@ -123,9 +153,8 @@ class StickModel:
         result, unsure = allowed.astype(float), np.flatnonzero(allowed.sum(axis=0) > 1)
         weights = self.outcome.weighted(allowed[:, unsure])[:, None]
         for rows, eta in self._predictors(design[unsure]):
-            result[:, unsure[rows]] = self._by_severity(
-                resolve(eta, weights[:, :, rows])[1].mean(axis=1)
-            )
+            given = resolve(eta, weights[:, :, rows])[1]
+            result[:, unsure[rows]] = self._by_severity(given.mean(axis=1))
         return result
 
     def imputed(
@@ -159,6 +188,9 @@ class StickModel:
 
 def _sample(posterior: Posterior, mode: Mode, settings: Settings) -> Floats:
     rng, kind = np.random.default_rng(settings.seed), SAMPLERS[settings.sampler]
+    # Rounding can flip an eigenvector, and with it every draw. The triangular root is unique.
+    upper = np.linalg.qr(mode.root.T).R
+    mode = replace(mode, root=upper.T * np.sign(np.diagonal(upper)))
     if kind is None:
         return mode.approximate(posterior, (settings.n_chains, settings.n_draws), rng)
     chains: list[Any] = [

@@ -6,20 +6,33 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import logsumexp
 from sklearn.neighbors import NearestNeighbors
 
 from skepi._arrays import Bools, Floats
+from skepi._parameters import check_number, check_numbers
 from skepi.adjustment.expression import Variable
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol
 from skepi.exceptions import SkepiError, listed
 from skepi.inference.chains import credible
+from skepi.multinomial.labels import Classes
 from skepi.multinomial.model import StickModel
 from skepi.preprocessing.table import Table
 
 _HALF_POINTS = 20
 _NEIGHBOURS = 5
 _MOST_ROWS = 3000
+
+
+def reference_of(classes: Classes, reference: Any, incremental: bool) -> int | None:
+    """The position of the class that odds are against; None for all milder ones."""
+    if not incremental:
+        return 0 if reference is None else classes.positions([reference], "The reference")[0]
+    if reference is not None:
+        raise SkepiError("Incremental odds are against all milder classes, so take no reference.")
+    classes.check_known("An incremental odds ratio")
+    return None
 
 
 @dataclass(frozen=True)
@@ -48,23 +61,25 @@ class Curves:
         """The exposures at a quantile, and the confounders' variables at their medians or modes."""
         if not (isinstance(self.profile, Mapping | None) or self._zeros):
             raise SkepiError("profile must be a dict of confounders' values, or 'zeros'.")
-        held = {}
+        held, exposures = {}, self.protocol.exposures
+        check_number("others", quantile, 0, 1)
         for name in self.variables:
             values = self.values(name)
-            amount = values.dtype.kind in "fM" and (
-                values.nunique() > 2 or name in self.protocol.exposures
-            )
-            at = quantile if name in self.protocol.exposures else 0.5
-            held[name] = values.quantile(at) if amount else values.mode().iloc[0]
+            if name in exposures:
+                held[name] = values.quantile(quantile)
+            else:
+                held[name] = values.quantile(0.5) if _is_amount(values) else values.mode().iloc[0]
         for name, value in ({} if self._zeros else self.profile or {}).items():
             self.values(name)
+            if name in exposures:
+                raise SkepiError(f"{name!r} is an exposure, so set it with others=, not profile=.")
             held[name] = value
         return held
 
     def grid(self, name: str, baseline: Any) -> tuple[Any, Any]:
         """The baseline, by default the mean, and points within two interquartile ranges of that."""
         values = self.values(name)
-        if values.dtype.kind not in "fM" or values.nunique() <= 2:
+        if not _is_amount(values):
             levels = values.drop_duplicates().sort_values().tolist()
             return levels[0] if baseline is None else baseline, levels
         mean, step = values.mean(), values.quantile(0.75) - values.quantile(0.25) or values.std()
@@ -73,6 +88,25 @@ class Curves:
         points = pd.concat([pd.Series(mean + shares * (end - mean)) for end in ends])
         baseline = mean if baseline is None else baseline
         return baseline, sorted({*points.clip(*ends), baseline})
+
+    def table(
+        self,
+        variables: Any,
+        values: Any,
+        baseline: Any,
+        others: Any,
+        against: int | None,
+        alpha: float,
+    ) -> pd.DataFrame:
+        """A curve for each variable, at each quantile of the other exposures."""
+        names = self.protocol.exposures if variables is None else np.ravel(variables).tolist()
+        curves = {}
+        for name in names:
+            start, points = self.grid(name, baseline)
+            points = points if values is None else [*np.ravel(values)]
+            for quantile in check_numbers("others", others).tolist():
+                curves[name, quantile] = self.curve(name, points, start, quantile, against, alpha)
+        return pd.concat(curves, names=["variable", "others"])
 
     def curve(
         self,
@@ -88,36 +122,23 @@ class Curves:
             raise SkepiError(f"profile='zeros' holds {name!r} at zero, so it can have no curve.")
         rows = pd.DataFrame(self.held(quantile) | {name: [*points, baseline]})
         design, exposures = self._design(rows)
-        logs = self.model.log_probabilities(design)
-        if against is None:
-            odds, positions = logs[1:] - np.logaddexp.accumulate(logs[:-1]), [*range(1, len(logs))]
-        else:
-            odds, positions = (
-                np.delete(logs - logs[against], against, axis=0),
-                [k for k in range(len(logs)) if k != against],
-            )
-        changes = (odds[..., :-1] - odds[..., -1:]) * (
-            rows[name].iloc[:-1] != rows[name].iloc[-1]
-        ).to_numpy()
-        order, supported = (
-            self.model.outcome.classes.order,
-            _supported(self.model.study.exposures, exposures[:-1]),
-        )
+        logs, order = self.model.log_probabilities(design), self.model.outcome.classes.order
+        moved = (rows[name].iloc[:-1] != rows[name].iloc[-1]).to_numpy()
+        supported, seen = _supported(self.model.study.exposures, exposures[:-1]), self.values(name)
+        if seen.dtype.kind == "f":
+            supported &= rows[name].iloc[:-1].between(seen.min(), seen.max()).to_numpy()
         tables = {}
-        for k, change in zip(positions, changes, strict=True):
+        for k in range(len(order)):
+            if k == (against or 0):
+                continue
+            odds = logs[k] - (logsumexp(logs[:k], axis=0) if against is None else logs[against])
+            change = credible((odds[:, :-1] - odds[:, -1:]) * moved, alpha, "odds_ratio")
             with np.errstate(over="ignore"):
-                ratios = {
-                    key: np.exp(x) for key, x in credible(change, alpha, "odds_ratio").items()
-                }
-            others = "milder classes" if against is None else order[against]
-            columns = {
-                "value": points,
-                **ratios,
-                "supported": supported,
-                "baseline": baseline,
-                "relative_to": others,
-            }
-            tables[order[k]] = pd.DataFrame(columns)
+                table = pd.DataFrame({"value": points} | {c: np.exp(x) for c, x in change.items()})
+            reference = "milder classes" if against is None else order[against]
+            tables[order[k]] = table.assign(
+                supported=supported, baseline=baseline, relative_to=reference
+            )
         return pd.concat(tables, names=["class"]).droplevel(1)
 
     @property
@@ -143,6 +164,10 @@ class Curves:
         return self.model.terms.design(study.exposures, confounders), study.exposures
 
 
+def _is_amount(values: pd.Series) -> bool:
+    return values.dtype.kind in "fM" and values.nunique() > 2
+
+
 def _supported(seen: Floats, points: Floats) -> Bools:
     """Whether each point has neighbours among the exposures seen as near as 99% of those do."""
     seen = np.unique(seen, axis=0)
@@ -150,10 +175,7 @@ def _supported(seen: Floats, points: Floats) -> Bools:
     centre, spread = seen.mean(axis=0), seen.std(axis=0) + 1e-300
     _, sizes, axes = np.linalg.svd((seen - centre) / spread, full_matrices=False)
     whitening = axes.T / sizes.clip(1e-6 * sizes[0]) / spread[:, None]
-    index = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(seen) - 1)).fit(
-        (seen - centre) @ whitening
-    )
-    usual = np.quantile(index.kneighbors()[0][:, -1], 0.99)
-    return np.asarray(
-        index.kneighbors((points - centre) @ whitening)[0][:, -1] <= usual * (1 + 1e-9)
-    )
+    index = NearestNeighbors(n_neighbors=min(_NEIGHBOURS, len(seen) - 1))
+    usual = np.quantile(index.fit((seen - centre) @ whitening).kneighbors()[0][:, -1], 0.99)
+    distances = index.kneighbors((points - centre) @ whitening)[0][:, -1]
+    return np.asarray(distances <= usual * (1 + 1e-9))

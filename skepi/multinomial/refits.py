@@ -1,11 +1,11 @@
 """Other versions of the outcome, for sensitivity analyses, and out-of-fold probabilities."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
@@ -14,33 +14,20 @@ from sklearn.utils.parallel import Parallel, delayed
 from skepi._arrays import Floats
 from skepi.exceptions import SkepiError
 from skepi.multinomial.labels import Classes
-from skepi.multinomial.model import Outcome, StickModel
-from skepi.multinomial.terms import Terms
-
-_UNORDERED = "needs the order of severity. List the classes in classes=, from the least severe."
-
-
-def reference_of(model: StickModel, reference: Any, incremental: bool) -> int | None:
-    """The position of the class that odds are against; None for all milder ones."""
-    classes = model.outcome.classes
-    if not incremental:
-        return 0 if reference is None else classes.positions([reference], "The reference")[0]
-    if reference is not None:
-        raise SkepiError("Incremental odds are against all milder classes, so take no reference.")
-    if not classes.known:
-        raise SkepiError(f"An incremental odds ratio {_UNORDERED}")
-    return None
+from skepi.multinomial.model import Outcome
+from skepi.multinomial.odds import Curves
 
 
 def complete_cases(outcome: Outcome) -> Outcome:
     """A row that is wholly unknown says nothing, so it is as good as dropped."""
-    allowed = outcome.allowed | (outcome.allowed.sum(axis=0) > 1)
+    if (unresolved := outcome.allowed.sum(axis=0) > 1).all():
+        raise SkepiError("No outcome is fully known, so there are no complete cases.")
+    allowed = outcome.allowed | unresolved
     return replace(outcome, allowed=allowed, weights=np.ones(len(allowed)))
 
 
 def collapsed(outcome: Outcome, severe: Any) -> Outcome:
-    if not outcome.classes.known:
-        raise SkepiError(f"Collapsing the classes {_UNORDERED}")
+    outcome.classes.check_known("Collapsing the classes")
     (first,) = outcome.classes.positions([severe], "The class")
     if first == 0:
         raise SkepiError(f"{severe!r} is the least severe class, so no class would be mild.")
@@ -52,18 +39,23 @@ def collapsed(outcome: Outcome, severe: Any) -> Outcome:
     return Outcome(Classes(["mild", "severe"], True), np.array([1, 0]), allowed, np.ones(2))
 
 
-def side_by_side(fits: Mapping[str, Any], terms: Terms, confidence_level: float) -> pd.DataFrame:
-    names, raised = terms.names[1 : 1 + terms.n_exposures], terms.centres + terms.spreads
-    tables = {
-        analysis: pd.concat(
-            fit.odds_ratios(
-                name, values=[value], baseline=centre, confidence_level=confidence_level
-            )
-            for name, centre, value in zip(names, terms.centres, raised, strict=False)
-        ).droplevel("others")
-        for analysis, fit in fits.items()
+def sensitivity(curves: Curves, severe: Any, alpha: float) -> pd.DataFrame:
+    model, outcome = curves.model, curves.model.outcome
+    outcomes = {
+        "complete cases": complete_cases(outcome),
+        "sticks reversed": replace(outcome, sticks=outcome.sticks[::-1]),
     }
-    return pd.concat(tables, names=["analysis"])
+    if severe is None and not np.ptp(outcome.weights):
+        severe = outcome.classes.order[len(outcome.sticks) // 2]
+    if severe is not None:
+        outcomes[f"two classes, severe from {severe}"] = collapsed(outcome, severe)
+    fits = {"main": model} | {name: model.refitted(other) for name, other in outcomes.items()}
+    tables = {}
+    for analysis, fit in fits.items():
+        for name, step in zip(model.terms.exposures, model.terms.spreads, strict=False):
+            start, own = curves.grid(name, None)[0], replace(curves, model=fit)
+            tables[analysis, name] = own.curve(name, [start + step], start, 0.5, 0, alpha)
+    return pd.concat(tables, names=["analysis", "variable"])
 
 
 def cross_val_proba(
@@ -107,5 +99,6 @@ def _one_fold(
     def params(rows: Any) -> dict[str, Any]:
         return {} if confounders is None else {"confounders": _safe_indexing(confounders, rows)}
 
-    model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **params(train))
-    return tuple(model.classes_), model.predict_proba(_safe_indexing(X, test), **params(test))
+    with config_context(enable_metadata_routing=True):  # for a Pipeline to pass confounders on
+        model.fit(_safe_indexing(X, train), _safe_indexing(y, train), **params(train))
+        return tuple(model.classes_), model.predict_proba(_safe_indexing(X, test), **params(test))

@@ -1,13 +1,15 @@
 """Tables of a fitted stick-breaking model."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skepi._arrays import Floats
+from skepi._arrays import Floats, Ints
 from skepi._parameters import check_number
+from skepi.adjustment.study import Protocol
 from skepi.exceptions import SkepiError, listed
 from skepi.inference.chains import credible
 from skepi.multinomial.labels import join_labels
@@ -20,7 +22,7 @@ _MOST_DRAWS = 400
 def steps_of(model: StickModel, per: Any) -> Floats:
     """A rise in each exposure: a number, a dict with 1 for the rest, or "iqr"."""
     terms = model.terms
-    names = terms.names[1 : 1 + terms.n_exposures]
+    names = terms.exposures
     if isinstance(per, str) and per.lower() == "iqr":
         return terms.spreads[: terms.n_exposures]
     given = per if isinstance(per, Mapping) else dict.fromkeys(names, per)
@@ -47,18 +49,27 @@ def coefficients(model: StickModel, per: Any, alpha: float) -> pd.DataFrame:
     return pd.concat(tables, names=["stick"])
 
 
-def probability_changes(model: StickModel, per: Any, alpha: float) -> pd.DataFrame:
-    study, index = model.study, pd.Index(model.outcome.classes.order, name="class")
+def probability_changes(
+    model: StickModel, protocol: Protocol, per: Any, alpha: float
+) -> pd.DataFrame:
+    """Through the adjustment, so that its terms move with an exposure that they use."""
+    records, index = model.study.records, pd.Index(model.outcome.classes.order, name="class")
     before, tables = model.average_probabilities(model.design, _MOST_DRAWS), {}
-    for j, rise in enumerate(np.diag(steps_of(model, per))):
-        design = model.terms.design(study.exposures + rise, study.confounding.confounders)
+    for name, rise in zip(model.terms.exposures, steps_of(model, per), strict=True):
+        raised = {
+            v: values + rise
+            for v, values in records.readings.items()
+            if (v.source, v.name, values.dtype.kind) == ("X", name, "f")
+        }
+        study = protocol.study(replace(records, readings=records.readings | raised), fit=False)
+        design = model.design_of(study)
         changes = (model.average_probabilities(design, _MOST_DRAWS) - before).T
         columns = {
-            "per": rise[j],
+            "per": rise,
             "probability": before.mean(axis=1),
             **credible(changes, alpha, "change"),
         }
-        tables[model.terms.names[1 + j]] = pd.DataFrame(columns, index)
+        tables[name] = pd.DataFrame(columns, index)
     return pd.concat(tables, names=["exposure"])
 
 
@@ -73,24 +84,17 @@ def predictive_check(model: StickModel, alpha: float) -> pd.DataFrame:
     """The completed outcomes against fresh ones, overall and by quartile of each exposure."""
     rng, exposures = np.random.default_rng(model.settings.seed), model.study.exposures
     groups = {"all rows": np.zeros(len(exposures), dtype=np.intp)}
-    for name, values in zip(model.terms.names[1:], exposures.T, strict=False):
+    for name, values in zip(model.terms.exposures, exposures.T, strict=True):
         groups[name] = 1 + np.searchsorted(np.quantile(values, [0.25, 0.5, 0.75]), values)
     n_classes = len(model.outcome.sticks)
-    counts = np.array(
-        [
-            [
-                [
-                    np.bincount(group * n_classes + classes, minlength=5 * n_classes)
-                    for group in groups.values()
-                ]
-                for classes in (completed, draw_classes(probabilities, rng))
-            ]
-            for probabilities, completed in model.imputed(
-                model.design, model.outcome.allowed, _MOST_DRAWS, rng
-            )
-        ]
-    )
-    seen, fresh = counts.reshape(_MOST_DRAWS, 2, -1).transpose(1, 0, 2)
+
+    def count(classes: Ints) -> Ints:
+        cells = (group * n_classes + classes for group in groups.values())
+        return np.concatenate([np.bincount(cell, minlength=5 * n_classes) for cell in cells])
+
+    draws = model.imputed(model.design, model.outcome.allowed, _MOST_DRAWS, rng)
+    counts = [(count(completed), count(draw_classes(p, rng))) for p, completed in draws]
+    seen, fresh = np.swapaxes(counts, 0, 1)
     columns = {"observed": seen.mean(axis=0), **credible(fresh, alpha, "replicated")}
     columns["p_value"] = (fresh > seen).mean(axis=0) + (fresh == seen).mean(axis=0) / 2
     levels = [groups, range(5), model.outcome.classes.order]

@@ -33,9 +33,8 @@ class Terms:
         cls, study: Study, exposures: list[str], interactions: bool, scale_confounders: bool
     ) -> "Terms":
         values, confounding = study.exposures, study.confounding
-        pairs = np.array(
-            [*combinations(range(len(exposures)), 2)] * interactions, dtype=np.intp
-        ).reshape(-1, 2)
+        chosen = [*combinations(range(len(exposures)), 2)] if interactions else []
+        pairs = np.array(chosen, dtype=np.intp).reshape(-1, 2)
         width = 1 + len(exposures) + len(pairs) + len(confounding.names)
         check_memory(len(values), 4 * width, "The terms", "Use fewer columns, or no interactions.")
         if (flat := np.ptp(values, axis=0) == 0).any():
@@ -54,8 +53,14 @@ class Terms:
         if not scale_confounders:
             centres[len(exposures) :], spreads[len(exposures) :] = 0, 1
         products = [f"{exposures[a]}:{exposures[b]}" for a, b in pairs]
-        names = ["intercept", *exposures, *products, *(confounding.names[j] for j in kept)]
+        labels = {variable.name: variable.label for variable in study.design.variables}
+        others = [labels.get(confounding.names[j], confounding.names[j]) for j in kept]
+        names = ["intercept", *exposures, *products, *others]
         return cls(names, len(exposures), pairs, kept, centres, spreads)
+
+    @property
+    def exposures(self) -> list[str]:
+        return self.names[1 : 1 + self.n_exposures]
 
     def design(self, exposures: Floats, confounders: Floats) -> Floats:
         scaled = np.hstack([exposures, confounders[:, self.kept]])

@@ -1,0 +1,235 @@
+"""Figures of odds ratios and of coefficients. Matplotlib is imported only to draw."""
+
+from collections.abc import Mapping
+from itertools import cycle
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from skepi.exceptions import SkepiError, listed
+from skepi.inference.plot import COLORS, literal, pyplot, wrap
+
+_FONT_SIZE = 9
+_LINES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
+_MARKERS = "osD^v"
+_UNSUPPORTED = {"marker": "x", "linestyle": "", "markersize": 5, "mew": 0.7}
+
+
+class _Panels:
+    def _start(self, ax: Any, shape: tuple[int, int], size: tuple[float, float]) -> None:
+        self._own_figure = ax is None
+        if ax is None:
+            ax = pyplot().subplots(*shape, figsize=size, layout="constrained")[1]
+        if np.size(ax) != shape[0] * shape[1]:
+            raise SkepiError(f"ax must hold {shape[0]} x {shape[1]} Axes, not {np.size(ax)}.")
+        self.axes_ = np.reshape(ax, shape)
+        self.figure_ = self.axes_[0, 0].figure
+        for panel in self.axes_.flat:
+            panel.tick_params(labelsize=_FONT_SIZE - 1)
+            panel.spines[["top", "right"]].set_visible(False)
+
+    def _legend(self, entries: dict[str, Any], title: str) -> None:
+        """Above a new figure; on the user's own, within the first panel."""
+        style: dict[str, Any] = {"fontsize": _FONT_SIZE, "title_fontsize": _FONT_SIZE}
+        owner = self.axes_[0, 0]
+        if self._own_figure:
+            owner = self.figure_
+            style |= {"loc": "outside upper center", "ncols": 4 if self.axes_.shape[1] > 2 else 2}
+        labels = [literal(label) for label in entries]
+        self.legend_ = owner.legend(entries.values(), labels, title=literal(title), **style)
+        self.legend_.set_frame_on(False)
+
+
+class OddsRatioDisplay(_Panels):
+    """Odds ratios on a log axis: a row of panels for each variable, and a column for each class.
+
+    Parameters
+    ----------
+    table : DataFrame
+        As ``StickBreakingMultinomial.odds_ratios`` gives it.
+    title : str, optional
+        For the legend.
+
+    Attributes
+    ----------
+    figure_, legend_ : matplotlib Figure and Legend
+    axes_ : ndarray of Axes, shaped (variables, classes)
+    lines_, unsupported_ : dict
+        By variable, quantile and class, the Line2D of the ratios and that of the crosses on them.
+    """
+
+    def __init__(self, table: pd.DataFrame, *, title: str = "") -> None:
+        self.table = table
+        self.title = title
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, variables: Any = None, *, ax: Any = None, **params: Any
+    ) -> Self:
+        """Draw ``odds_ratios(variables, **params)``. ``others`` is by default the quartiles."""
+        check_is_fitted(estimator)
+        several = len(estimator.exposures_) > 1
+        params.setdefault("others", [0.25, 0.5, 0.75] if several else 0.5)
+        table = estimator.odds_ratios(variables, **params)
+        title = _intervals(params) + "; other exposures at their" * several
+        return cls(table, title=title).plot(ax=ax, label_others=several)
+
+    def plot(self, ax: Any = None, *, label_others: bool = True) -> Self:
+        """Draw on ``ax``, an Axes for each panel, or on a new figure."""
+        names, quantiles, classes = (self.table.index.unique(k).tolist() for k in range(3))
+        size = max(4.5, 0.4 + 2.4 * len(classes)), 1.2 + 2.2 * len(names)
+        self._start(ax, (len(names), len(classes)), size)
+        looks = zip(cycle(COLORS), cycle(_LINES), cycle(_MARKERS))
+        styles = dict(zip(quantiles, looks, strict=False))
+        self.lines_: dict[Any, Any] = {}
+        self.unsupported_: dict[Any, Any] = {}
+        entries = {}
+        for (name, outcome), rows in self.table.groupby(["variable", "class"], sort=False):
+            panel = self.axes_[names.index(name), classes.index(outcome)]
+            for quantile, curve in rows.groupby("others"):
+                shift = 0.5 * ((quantiles.index(quantile) + 0.5) / len(quantiles) - 0.5)
+                key, drawn = (
+                    (name, quantile, outcome),
+                    _draw(panel, curve, shift, *styles[quantile]),
+                )
+                self.lines_[key], self.unsupported_[key] = drawn
+                entries[f"{quantile:.0%} quantile" if label_others else "odds ratio"] = drawn[0]
+            _label(panel, name, outcome, rows.iloc[0])
+            _log_axis(panel)
+        for panel in self.axes_[:, 0]:
+            panel.set_ylabel("Odds ratio (log scale)", fontsize=_FONT_SIZE)
+        if not self.table.supported.all():
+            entries["outside the data"] = pyplot().Line2D([], [], color="0.2", **_UNSUPPORTED)
+        self._legend(entries, wrap(self.title, int(13 * size[0])))
+        return self
+
+
+class CoefficientDisplay(_Panels):
+    """The coefficients of several fits side by side, with a panel for each stick.
+
+    Parameters
+    ----------
+    tables : dict of str to DataFrame
+        As ``StickBreakingMultinomial.summary`` gives them, with the same rows.
+    title : str, optional
+        For the legend.
+
+    Attributes
+    ----------
+    figure_, legend_ : matplotlib Figure and Legend
+    axes_ : ndarray of Axes, shaped (1, sticks)
+    points_, intervals_ : dict
+        By table name and stick, the Line2D of the medians and the LineCollection of the intervals.
+    """
+
+    def __init__(self, tables: Mapping[str, pd.DataFrame], *, title: str = "") -> None:
+        self.tables = tables
+        self.title = title
+
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, terms: Any = None, *, ax: Any = None, **params: Any
+    ) -> Self:
+        """Draw ``summary(**params)`` beside the complete cases'. ``per`` is by default "iqr".
+
+        ``terms`` are by default the exposures and their products.
+        """
+        params.setdefault("per", "iqr")
+        main, known, n = estimator.summary(**params), estimator.terms_, len(estimator.exposures_)
+        if terms is None:
+            terms = known[1 : 1 + (n * (n + 1) // 2 if estimator.interactions else n)]
+        terms = np.ravel(terms).tolist()
+        if unknown := [term for term in terms if term not in known]:
+            raise SkepiError(f"{listed(unknown)} is not among the terms ({listed(known, 12)}).")
+        both = {"all rows": main, "complete cases": estimator.complete_cases().summary(**params)}
+        tables = {name: table[table.index.isin(terms, "term")] for name, table in both.items()}
+        return cls(tables, title=_intervals(params)).plot(ax=ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on ``ax``, an Axes for each stick, or on a new figure."""
+        first = next(iter(self.tables.values()))
+        if not all(table.index.equals(first.index) for table in self.tables.values()):
+            raise SkepiError("The tables must have the same sticks and terms, in the same order.")
+        sticks, n_tables = first.index.unique("stick"), len(self.tables)
+        n_terms = len(first) // len(sticks)
+        size = 2.2 + 2.1 * len(sticks), 1.9 + 0.17 * n_tables * n_terms
+        self._start(ax, (1, len(sticks)), size)
+        self.points_: dict[Any, Any] = {}
+        self.intervals_: dict[Any, Any] = {}
+        shifts = 0.6 * ((np.arange(n_tables) + 0.5) / n_tables - 0.5)
+        for panel, stick in zip(self.axes_.flat, sticks, strict=True):
+            looks = zip(self.tables, shifts, cycle(COLORS), cycle(_MARKERS))
+            for name, shift, color, marker in looks:
+                rows, heights = self.tables[name].xs(stick), np.arange(n_terms) + shift
+                key = name, stick
+                (self.points_[key],) = panel.plot(rows.coef, heights, marker, color=color, ms=4)
+                self.intervals_[key] = panel.hlines(heights, rows.lower, rows.upper, color=color)
+            labels = [literal(f"{term}, per {per:.3g}") for term, per in rows.per.items()]
+            panel.set_yticks(range(n_terms), labels)
+            panel.set_ylim(n_terms - 0.5, -0.5)
+            panel.tick_params(left=False, labelleft=panel is self.axes_[0, 0])
+            panel.axvline(0, color="0.35", linewidth=0.8, linestyle=":")
+            title = wrap(f"{stick} against {rows.relative_to.iloc[0]}", 28)
+            panel.set_title(literal(title), fontsize=_FONT_SIZE)
+            panel.set_xlabel("Change in log odds", fontsize=_FONT_SIZE)
+        self._legend({name: self.points_[name, sticks[0]] for name in self.tables}, self.title)
+        return self
+
+
+def _intervals(params: Mapping[str, Any]) -> str:
+    return f"Medians and {100 * params.get('confidence_level', 0.95):g}% credible intervals"
+
+
+def _draw(
+    ax: Any, curve: pd.DataFrame, shift: float, color: str, line: Any, marker: str
+) -> tuple[Any, Any]:
+    """A line in a band for an amount; points and bars for levels."""
+    from matplotlib import dates
+
+    values = pd.Series(curve.value.tolist())  # a table of several variables holds objects
+    if values.dtype.kind in "fiM" and len(values) > 2:
+        x, curve = values.sort_values().to_numpy(), curve.iloc[values.argsort()]
+        ax.fill_between(x, curve.lower, curve.upper, color=color, alpha=0.13, linewidth=0)
+        (ratios,) = ax.plot(x, curve.odds_ratio, color=color, linestyle=line, linewidth=1.4)
+        ax.axvline(curve.baseline.iloc[0], color="0.35", linewidth=0.8, linestyle=":")
+        if values.dtype.kind == "M":
+            locator = dates.AutoDateLocator(minticks=2, maxticks=5)
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    else:
+        x = np.arange(len(values)) + shift
+        ax.vlines(x, curve.lower, curve.upper, color=color)
+        (ratios,) = ax.plot(x, curve.odds_ratio, marker, color=color, markersize=4)
+        ax.set_xticks(range(len(values)), [literal(_spell(value)) for value in values])
+        ax.set_xlim(-0.5, len(values) - 0.5)
+    outside = ~curve.supported.to_numpy()
+    return ratios, ax.plot(x[outside], curve.odds_ratio[outside], color=color, **_UNSUPPORTED)[0]
+
+
+def _label(ax: Any, name: str, outcome: Any, row: pd.Series) -> None:
+    ax.axhline(1, color="0.35", linewidth=0.8, linestyle=":")
+    ax.set_title(literal(wrap(f"{outcome} against {row.relative_to}", 30)), fontsize=_FONT_SIZE)
+    caption = wrap(f"{name} (baseline {_spell(row.baseline)})", 32)
+    ax.set_xlabel(literal(caption), fontsize=_FONT_SIZE)
+
+
+def _log_axis(ax: Any) -> None:
+    """Each panel has its own, or a rare class's wide band would flatten the rest."""
+    from matplotlib import ticker
+
+    ax.set_yscale("log")
+    low, high = ax.get_ylim()
+    if high < 5 * low:
+        ax.yaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+    elif high < 1000 * low:
+        ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    ax.yaxis.set_major_formatter("{x:.6g}")
+    ax.yaxis.set_minor_locator(ticker.NullLocator())
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, pd.Timestamp):
+        return f"{value:%Y-%m-%d}"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
