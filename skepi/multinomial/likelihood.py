@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, log_expit, logsumexp
-from sklearn.utils import gen_batches
 
 from skepi._arrays import Floats
 
@@ -25,24 +24,30 @@ def log_probabilities(predictors: Floats) -> Floats:
 
 def break_sticks(predictors: Floats) -> tuple[Floats, Floats]:
     """Each class's probability, and each stick's share of what reaches it. Tiny ones underflow."""
-    shares = np.exp(np.minimum(predictors, _SAFE_EXPONENT))
-    rests = np.reciprocal(shares + 1)
-    shares *= rests
-    probabilities = np.empty((len(predictors) + 1, *predictors.shape[1:]))
+    return _from_odds(np.exp(np.minimum(predictors, _SAFE_EXPONENT)))
+
+
+def _from_odds(odds: Floats) -> tuple[Floats, Floats]:
+    """As ``break_sticks``. The shares overwrite the odds."""
+    probabilities = np.empty((len(odds) + 1, *odds.shape[1:]))
     probabilities[0] = 1
-    for k in range(len(predictors)):
-        np.multiply(probabilities[k], rests[k], out=probabilities[k + 1])
-        probabilities[k] *= shares[k]
-    return probabilities, shares
+    rests = np.add(odds, 1, out=probabilities[1:])
+    np.divide(1, rests, out=rests)
+    odds *= rests
+    for k in range(1, len(odds)):
+        rests[k] *= rests[k - 1]
+    probabilities[:-1] *= odds
+    return probabilities, odds
 
 
 def resolve(predictors: Floats, allowed: Floats) -> tuple[Floats, Floats, Floats]:
     """Each row's log-likelihood, its classes' probabilities given those allowed, and the shares."""
-    if np.abs(predictors).max(initial=0) * len(predictors) < _SAFE_EXPONENT:
-        given, shares = break_sticks(predictors)
+    largest = max(predictors.max(initial=0), -predictors.min(initial=0))
+    if largest * len(predictors) < _SAFE_EXPONENT:
+        given, shares = _from_odds(np.exp(predictors))
         given *= allowed
         totals = given.sum(axis=0)
-        given /= totals
+        given *= 1 / totals
         return np.log(totals), given, shares
     with np.errstate(divide="ignore"):
         logs = log_probabilities(predictors) + np.log(allowed)
@@ -74,7 +79,8 @@ class Posterior:
 
     def blocks(self, coef: Floats) -> Iterator[tuple[Floats, Floats, Floats, Floats]]:
         """For each block of rows, its design and what ``resolve`` gives."""
-        for rows in gen_batches(len(self.design), _BLOCK):
+        for start in range(0, len(self.design), _BLOCK):
+            rows = slice(start, start + _BLOCK)
             design = self.design[rows]
             yield design, *resolve(coef @ design.T, self.allowed[:, rows])
 
@@ -83,7 +89,7 @@ class Posterior:
         value = np.vdot(gradient, coef) / 2
         for design, logs, given, shares in self.blocks(coef):
             value += logs.sum()
-            gradient += (given[:-1] - shares * _reached(given)) @ design
+            gradient += _scores(given, shares) @ design
         return float(value), gradient
 
     def information(self, coef: Floats) -> Floats:
@@ -93,7 +99,7 @@ class Posterior:
         n_sticks, width = self.shape
         matrix = np.zeros((n_sticks, width, n_sticks, width))
         for design, _, given, shares in self.blocks(coef):
-            scores = given[:-1] - shares * _reached(given)
+            scores = _scores(given, shares)
             for k in range(n_sticks):
                 weights = scores[k] * (scores[: k + 1] + shares[: k + 1])
                 weights[k] = scores[k] * (scores[k] + 2 * shares[k] - 1)
@@ -103,10 +109,10 @@ class Posterior:
         return lower + np.tril(lower, -1).T + np.diag(np.tile(self.precisions, n_sticks))
 
 
-def _reached(given: Floats) -> Floats:
-    """The probability that each row's class is that of each stick, or a later one."""
-    reached = given[:-1].copy()
-    reached[-1] += given[-1]
-    for k in range(len(reached) - 2, -1, -1):
-        reached[k] += reached[k + 1]
-    return reached
+def _scores(given: Floats, shares: Floats) -> Floats:
+    """The chance that a row stops at each stick, less the share of its chance of getting there."""
+    reached, later = np.empty_like(shares), given[-1]
+    for k in reversed(range(len(shares))):
+        later = np.add(given[k], later, out=reached[k])
+    reached *= shares
+    return np.subtract(given[:-1], reached, out=reached)

@@ -10,6 +10,8 @@ from skepi.exceptions import ConvergenceWarning, SkepiError, warn
 from skepi.multinomial.likelihood import Posterior
 
 _MOST_STEPS = 200
+_MOST_HALVINGS = 60
+_TINY = 1e-100  # keeps the inverse of no information finite, and its square
 _FLAT = 1e-6  # information, on scaled terms, that only a runaway estimate falls below
 _N_WEIGHTS = 200
 _LEAST_SHARE = 0.1
@@ -25,28 +27,33 @@ class Mode:
     @classmethod
     def of(cls, posterior: Posterior) -> "Mode":
         """Newton's method. Partly known outcomes can make the curvature negative on the way."""
-        coef = np.zeros(posterior.shape)
+        coef: Floats = np.zeros(posterior.shape)
+        met_saddle = False
         value, gradient = posterior.with_gradient(coef)
         for _ in range(_MOST_STEPS):
             information = posterior.information(coef)
-            scales = np.sqrt(np.abs(np.diagonal(information)) + 1e-300)
+            scales = np.sqrt(np.abs(np.diagonal(information)) + _TINY)
             values, vectors = np.linalg.eigh(information / scales / scales[:, None])
             root = vectors / scales[:, None] / np.sqrt(np.abs(values).clip(1e-14))
             whitened = gradient.ravel() @ root
             if whitened @ whitened < 1e-12:
-                break
+                if values[0] > -_FLAT:
+                    break
+                whitened[0], met_saddle = 1, True  # leave it by the way that curves upwards
             step = (root @ whitened).reshape(coef.shape)
-            while not (trial := posterior.with_gradient(coef + step))[0] >= value - 1e-13 * abs(
-                value
-            ):
-                step /= 2
-            coef, (value, gradient) = coef + step, trial
+            coef, value, gradient = _climb(posterior, coef, value, step)
         else:
             warn("The search for the mode did not converge.", ConvergenceWarning)
         if not posterior.precisions.all() and (root**2).sum(axis=1).max() > 1 / _FLAT:
             raise SkepiError(
                 "With a flat prior, an estimate runs to infinity or cannot be told from others, "
                 "as when a class is rare or set apart. Give prior_scale and intercept_scale a size."
+            )
+        if met_saddle:
+            warn(
+                "The posterior has more than one mode, and the draws may show only one. That comes "
+                "of classes that the outcomes never tell apart. Merge them into one class.",
+                ConvergenceWarning,
             )
         return cls(coef, root)
 
@@ -66,3 +73,15 @@ class Mode:
                 ConvergenceWarning,
             )
         return self.at(rng.standard_normal((*shape, self.coef.size)))
+
+
+def _climb(
+    posterior: Posterior, coef: Floats, value: float, step: Floats
+) -> tuple[Floats, float, Floats]:
+    """Halve the step until it goes uphill, or else stay. Returns the value and gradient too."""
+    for halvings in range(_MOST_HALVINGS):
+        trial = coef + step / 2.0**halvings
+        reached, gradient = posterior.with_gradient(trial)
+        if reached >= value - 1e-13 * abs(value):
+            return trial, reached, gradient
+    return coef, *posterior.with_gradient(coef)
