@@ -1,0 +1,210 @@
+"""From genotype calls, however they are spelled, to counts of the minor allele."""
+
+import re
+from collections import Counter
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skepi._arrays import Floats, Ints
+from skepi._parameters import check_number
+from skepi.exceptions import SkepiError, check_memory, listed, stops_searches, warn
+from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
+
+Call = tuple[str, ...]  # two alleles, or none for a missing call
+
+_COUNTS = {"0": ("ref", "ref"), "1": ("ref", "alt"), "2": ("alt", "alt")}
+_NO_CALL = {"", ".", "-", "--", "-/-", "- -", "?", "N", "NA", "N/A", "NAN", "NC"}
+_NO_ALLELE = {"0", ".", "?", "N"}
+_ALLELE = re.compile(r"[ACGT]+|[BDI]")  # arrays' A and B, and deletions and insertions
+_VCF = re.compile(r"(\d)[/|](\d)")
+_SEPARATOR = re.compile(r"\s*[/|:_]\s*|\s+")
+
+
+class GenotypeCoder(TransformerMixin, BaseEstimator):
+    """Count each SNP's minor allele, and leave out the SNPs that fail quality filters.
+
+    A call may be spelled ``AG``, ``A/G``, ``a g``, ``0/1`` as in a VCF file, or 0, 1 or 2. In the
+    last two the alleles are called ``ref`` and ``alt``, and the count is reversed if ``alt`` is the
+    commoner. NaN, blank text, ``NA``, ``NN``, ``00``, ``--``, ``./.`` and half calls give NaN.
+
+    Parameters
+    ----------
+    columns : str, int, list or column selector, optional
+        The SNPs. By default all columns. The others are not passed on.
+    min_allele_frequency : float
+        The least frequency of the minor allele among the calls, from 0 to 0.5.
+    min_call_rate : float
+        The least share of rows with a call, from 0 to 1.
+
+    Attributes
+    ----------
+    snps_ : DataFrame
+        A row for each SNP: ``alleles`` from the commonest, ``major``, ``minor``, ``frequency``,
+        ``call_rate``, ``kept`` and the ``reason`` if it is not. Of two equally common alleles, the
+        first in the alphabet is the minor one.
+    columns_ : list of str
+        The SNPs that are kept, in the order of the output.
+
+    Examples
+    --------
+    >>> calls = pd.DataFrame({"rs1": ["AA", "A/G", "a a", None], "rs2": ["CC", "CT", "CG", "CC"]})
+    >>> coder = GenotypeCoder(min_call_rate=0.5)
+    >>> coder.fit_transform(calls).ravel()
+    array([ 0.,  1.,  0., nan])
+    >>> coder.snps_.reason.tolist()
+    ['', 'more than two alleles']
+    """
+
+    def __init__(
+        self, columns: Any = None, *, min_allele_frequency: float = 0.01, min_call_rate: float = 0.9
+    ) -> None:
+        self.columns = columns
+        self.min_allele_frequency = min_allele_frequency
+        self.min_call_rate = min_call_rate
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find each SNP's alleles and apply the filters. ``y`` is ignored."""
+        floors = (
+            _share("min_allele_frequency", self.min_allele_frequency, 0.5),
+            _share("min_call_rate", self.min_call_rate, 1),
+        )
+        table = Table(X)
+        names = table.names if self.columns is None else table.select(self.columns)
+        if not names or not table.n_rows:
+            raise SkepiError(
+                f"GenotypeCoder needs a row and a SNP, but has {table.n_rows} sample(s) and "
+                f"{len(names)} column(s)."
+            )
+        rows = [_describe(_alleles(table, name), table.n_rows, *floors) for name in names]
+        snps = pd.DataFrame(rows, index=pd.Index(names, name="snp"))
+        if not snps.kept.any():
+            warn(_none_kept(snps))
+        self.snps_, self.columns_ = snps, snps.index[snps.kept].tolist()
+        remember_columns(self, table)
+        return self
+
+    @stops_searches
+    def transform(self, X: Any) -> Floats:
+        """Counts of 0, 1 or 2, or NaN, shaped (rows, kept SNPs)."""
+        check_is_fitted(self)
+        if not self.columns_:
+            raise SkepiError(_none_kept(self.snps_))
+        table, kept = table_as_fitted(self, X), self.snps_.loc[self.columns_]
+        check_memory(table.n_rows, len(kept), "The counts", "Code fewer SNPs at a time.")
+        counts = np.empty((table.n_rows, len(kept)), order="F")
+        for j, (name, major, minor) in enumerate(kept[["major", "minor"]].itertuples()):
+            codes, calls = _read(table, name)
+            if unseen := sorted({allele for call in calls for allele in call} - {major, minor}):
+                raise SkepiError(
+                    f"{name!r} has the allele {listed(unseen)}, but had only {major!r} and "
+                    f"{minor!r} in fit. Check that the strand and the spelling are the same, set "
+                    "those calls to NaN, or fit on all the rows."
+                )
+            counts[:, j] = np.array([c.count(minor) if c else np.nan for c in calls])[codes]
+        return counts
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        check_is_fitted(self)
+        names = input_names(self, input_features)
+        return np.array([names[column] for column in self.columns_], dtype=object)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.categorical = True
+        return tags
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _parse(value: Any) -> Call | None:
+    """None if the value is not a genotype."""
+    text = (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip().upper()
+    if text in _NO_CALL:
+        return ()
+    if (count := text.removesuffix(".0")) in _COUNTS:
+        return _COUNTS[count]
+    if indices := _VCF.fullmatch(text):
+        return tuple({"0": "ref", "1": "alt"}.get(k, f"alt{k}") for k in indices.groups())
+    parts = list(text) if len(text) == 2 else _SEPARATOR.split(text)
+    if len(parts) != 2:
+        return None
+    if "." in parts and _VCF.fullmatch(text.replace(".", "0")):
+        return ()
+    if not all(part in _NO_ALLELE or _ALLELE.fullmatch(part) for part in parts):
+        return None
+    return () if _NO_ALLELE.intersection(parts) else tuple(parts)
+
+
+def _read(table: Table, name: str) -> tuple[Ints, list[Call]]:
+    """Each row's position in a list of calls. A column has few spellings, each parsed once."""
+    column = table.column(name)
+    try:
+        codes, values = pd.factorize(column)
+    except TypeError:
+        raise SkepiError(f"{name!r} must hold one call in each cell, as in 'AG'.") from None
+    calls = []
+    for code, value in enumerate(values.tolist()):
+        if (call := _parse(value)) is None:
+            raise SkepiError(
+                f"{name!r} holds {value!r:.40} at row {(codes == code).argmax()}, which is not a "
+                "genotype such as 'AG', 'A/G', 0, 1 or 2. Set it to NaN if it means no call, or "
+                "name the SNPs with columns=."
+            )
+        calls.append(call)
+    return codes, [*calls, ()]  # the code of NaN is -1
+
+
+def _alleles(table: Table, name: str) -> Counter[str]:
+    codes, calls = _read(table, name)
+    copies: Counter[str] = Counter()
+    for call, n_rows in zip(calls, np.bincount(codes + 1)[1:].tolist(), strict=False):
+        for allele in call:
+            copies[allele] += n_rows
+    if len({allele.islower() for allele in copies}) > 1:
+        raise SkepiError(
+            f"{name!r} mixes letters with numbers, so the allele that the numbers count is "
+            "unknown. Use one spelling, with NaN for no call."
+        )
+    return copies
+
+
+def _describe(
+    copies: Counter[str], n_rows: int, min_frequency: float, min_call_rate: float
+) -> dict[str, Any]:
+    alleles = sorted(copies, key=lambda allele: (copies[allele], allele), reverse=True)
+    major, minor, *_ = *alleles, "", ""
+    call_rate = copies.total() / (2 * n_rows)
+    frequency = copies[minor] / copies.total() if len(alleles) in (1, 2) else np.nan
+    faults = {
+        "no calls": not alleles,
+        "more than two alleles": len(alleles) > 2,
+        "one allele": len(alleles) == 1,
+        "low call rate": call_rate < min_call_rate,
+        "rare minor allele": frequency < min_frequency,
+    }
+    reason = next((fault for fault, found in faults.items() if found), "")
+    return {
+        "alleles": "/".join(alleles),
+        "major": major,
+        "minor": minor if len(alleles) == 2 else "",
+        "frequency": frequency,
+        "call_rate": call_rate,
+        "kept": not reason,
+        "reason": reason,
+    }
+
+
+def _share(name: str, value: Any, most: float) -> float:
+    if not 0 <= check_number(name, value) <= most:
+        raise SkepiError(f"{name} must be from 0 to {most}, not {value!r}.")
+    return float(value)
+
+
+def _none_kept(snps: pd.DataFrame) -> str:
+    causes = ", ".join(f"{reason}: {n}" for reason, n in snps.reason.value_counts().items())
+    return f"No SNP is kept ({causes}). See snps_, and lower min_allele_frequency or min_call_rate."
