@@ -179,7 +179,7 @@ class CoefficientDisplay(_Panels):
 
 
 def _intervals(params: Mapping[str, Any]) -> str:
-    return f"Medians and {100 * params.get('confidence_level', 0.95):g}% credible intervals"
+    return f"Medians and {100 * params.get('confidence_level', 0.95):g}% intervals"
 
 
 def _draw(
