@@ -7,11 +7,17 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from skepi import Adjustment, DayTypeTree, LogicHeatRegressor, ProfileRegressionDP
+from skepi import (
+    Adjustment,
+    DayTypeTree,
+    LogicHeatRegressor,
+    ProfileRegressionDP,
+    StickBreakingMultinomial,
+)
 from skepi.glm import AdjustedPoissonRegressor
 from skepi.inference.plot import ForestDisplay, pyplot
 from skepi.preprocessing import Lags
-from skepi.simulate import make_cities, make_day_types, make_heat_days, make_profiles
+from skepi.simulate import make_cities, make_day_types, make_heat_days, make_profiles, make_severity
 from skepi.tree import MultiCityDayTypeTree
 
 Figures: TypeAlias = dict[str, Callable[[], Any]]
@@ -94,7 +100,28 @@ def profile_regression() -> Figures:
     return {"profiles": lambda: model.plot(units=units), "membership": model.plot_membership}
 
 
-STOPS = (poisson_regression, day_type_tree, several_cities, heat_days, profile_regression)
+def severity() -> Figures:
+    """Severity: classes of illness, when half of the outcomes are only partly known"""
+    study = make_severity(2000, probabilities="equal", random_state=0)
+    cases, adjust = study.frame, Adjustment(" + ".join(study.confounders))
+    model = StickBreakingMultinomial(
+        study.exposures,
+        adjust=adjust,
+        classes=study.classes,
+        stick_order=study.stick_order,
+        n_chains=2,
+        random_state=0,
+    ).fit(cases, cases.outcome)
+    table = model.summary().xs("x1", level="term").assign(planted=study.coef[:, 1])
+    show(
+        "2,000 cases, with outcomes such as 'icu|death'. For a unit more of the exposure x1,\n"
+        "the change in each class's log odds against the classes after it:",
+        table[["planted", "coef", "lower", "upper"]],
+    )
+    return {"severity_odds_ratios": lambda: model.plot("x1")}
+
+
+STOPS = (poisson_regression, day_type_tree, several_cities, heat_days, profile_regression, severity)
 
 
 def show(caption: str, table: pd.DataFrame) -> None:

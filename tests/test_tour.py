@@ -19,6 +19,11 @@ def test_the_tour_prints_tables_and_names_the_figures_it_saves(tmp_path, monkeyp
     assert "`-- o3 >" in printed
     assert re.search(r"atmin_lag0 > \S+ and atmin_lag1 > \S+ +\d+ +1\.1", printed)
     assert re.search(r"\n2 +98 +1\.162 +1\.1[5-7]\d ", printed)  # the smallest cluster, as planted
+    planted, lower, upper = re.search(
+        r"\nasymptomatic +(\S+) +\S+ +(\S+) +(\S+)\n", printed
+    ).groups()
+    assert float(lower) < float(planted) < float(upper) < 0
+    assert (tmp_path / "skepi-tour" / "severity_odds_ratios.png").is_file()
     files = list((tmp_path / "skepi-tour").iterdir())
     assert {"day_type_tree", "mixtures_forest", "cities_forest", "heat_calendar", "profiles"} <= {
         file.stem for file in files
