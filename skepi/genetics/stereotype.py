@@ -139,7 +139,7 @@ class OrderedStereotype(ClassifierMixin, AdjustedEstimator):
 
         Merged levels split theirs as in training, so that merges can be compared.
         """
-        records = self._read(X, confounders, y).usable()
+        records = self._read(X, confounders, y=y, sample_weight=sample_weight).usable()
         positions = self._levels.positions(records.readings[_LABELS], "y")
         ranks, counts = self._levels.ranks[positions], np.bincount(self._positions)
         if unseen := [self._levels.given[k] for k in np.setdiff1d(positions, self._positions)]:
@@ -252,8 +252,8 @@ class OrderedStereotype(ClassifierMixin, AdjustedEstimator):
         merged = self._levels.merged(self._levels.groups + self.proposed_merge_)
         return [group for group in merged.groups if len(group) > 1]
 
-    def _read(self, X: Any, confounders: Any, y: Any = None) -> Records:
-        given = self._tables(X, y=y, confounders=confounders)
+    def _read(self, X: Any, confounders: Any, **others: Any) -> Records:
+        given = self._tables(X, confounders=confounders, **others)
         return self._protocol.read(given)
 
     def _log_probabilities(self, records: Records) -> Floats:

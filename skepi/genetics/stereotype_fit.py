@@ -54,7 +54,7 @@ class _Likelihood:
         k = len(counts)
         expansion = np.eye(2 * k + len(x))
         expansion[k : 2 * k, k : 2 * k] = np.tri(k)
-        sums = np.column_stack([np.bincount(y, column) for column in x])
+        sums = np.column_stack([np.bincount(y, column) for column in x]).astype(float)
         return cls(x, counts, sums, np.delete(expansion, [0, k], axis=1))
 
     @property

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skepi import Adjustment, SkepiError
@@ -137,7 +138,7 @@ def test_the_papers_seven_levels_become_four():
     assert model.set_params(merge_tolerance=0.3).fit(X, y).proposed_merge_ == [[3, 4, 5, 6, 7]]
 
 
-def test_weak_slopes_warn_about_nineteen_times_in_twenty():
+def test_slopes_within_the_reach_of_chance_warn():
     assert chance_likelihood_ratio(4, 1) == pytest.approx(stats.chi2.ppf(0.95, 3), rel=0.04)
     roots = np.linalg.norm(np.random.default_rng(1).normal(size=(4000, 4, 6)), 2, axis=(1, 2)) ** 2
     assert chance_likelihood_ratio(5, 6) == pytest.approx(np.quantile(roots, 0.95), rel=0.04)
@@ -229,5 +230,12 @@ def test_bad_input_is_named(params, message):
 
 @pytest.mark.filterwarnings("ignore::skepi.exceptions.SkepiWarning")  # noise, or separated blobs
 @parametrize_with_checks([OrderedStereotype()])
-def test_scikit_learn_checks(estimator, check):
+def test_scikit_learn_checks(estimator, check, monkeypatch):
+    if check.func.__name__ == "check_estimators_pickle":
+        # It asks for the class of rows with NaN, which is an error. So run it again on whole rows.
+        with pytest.raises(SkepiError, match="so they have no class"):
+            check(estimator)
+        tags = get_tags(estimator)
+        tags.input_tags.allow_nan = False
+        monkeypatch.setattr(OrderedStereotype, "__sklearn_tags__", lambda _: tags)
     check(estimator)
