@@ -4,6 +4,7 @@ from skepi.simulate.day_types import make_cities, make_day_types
 from skepi.simulate.heat import make_heat_days
 from skepi.simulate.profiles import make_profiles
 from skepi.simulate.severity import make_denver_cases, make_severity
+from skepi.simulate.susceptibility import make_susceptibility
 
 __all__ = [
     "make_cities",
@@ -12,4 +13,5 @@ __all__ = [
     "make_heat_days",
     "make_profiles",
     "make_severity",
+    "make_susceptibility",
 ]

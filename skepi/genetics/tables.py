@@ -1,0 +1,122 @@
+"""The results of ``SusceptibilityAnalysis``, as data frames."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from skepi._parameters import error_rate
+from skepi.adjustment.study import Study
+from skepi.genetics import report
+from skepi.genetics.describe import cluster_table
+from skepi.genetics.effects import EFFECTS
+from skepi.genetics.odds import effect_table, untrimmed
+from skepi.preprocessing.table import Table
+
+
+class SusceptibilityTables:
+    """The part of ``SusceptibilityAnalysis`` that reports."""
+
+    coder_: Any
+    exposures_: list[str]
+    _severity_table: pd.DataFrame
+    _crossed: bool
+
+    def summary(self, confidence_level: float = 0.95, *, trim: bool = False) -> pd.DataFrame:
+        """The table of ``odds_ratios``, cross-fitted, with the in-sample figures as ``naive_``.
+
+        ``trim`` refits the odds ratios, with the same scores, without the exposures that are over
+        three times the 75th percentile.
+        """
+        check_is_fitted(self)
+        alpha = error_rate(confidence_level)
+        kept = untrimmed(self._exposure) if trim else np.ones(len(self._exposure), dtype=bool)
+        both = {name: found.effects(kept, self._crossed) for name, found in self._findings.items()}
+        fitted, naive = (effect_table({k: v[i] for k, v in both.items()}, alpha) for i in (0, 1))
+        return pd.concat([fitted, naive.add_prefix("naive_")], axis=1)
+
+    def interaction_test(self, confidence_level: float = 0.95) -> pd.DataFrame:
+        """For each group, what one SD of score multiplies the exposure's odds ratio by.
+
+        These are rows of ``summary``, with ``holm_p_value``, which allows for testing several
+        groups, the ``folds_with_snps``, and the ``inflation`` of the variance for their dependence.
+        """
+        table = self.summary(confidence_level).xs(EFFECTS[-1], level="effect").copy()
+        table.insert(4, "holm_p_value", report.holm(table.p_value.to_numpy()))
+        return table.assign(
+            folds_with_snps=[sum(map(bool, f.fold_rules)) for f in self._findings.values()],
+            inflation=[found.inflation for found in self._findings.values()],
+        )
+
+    def severity_table(self) -> pd.DataFrame:
+        """Each level's size and score, before and after neighbours are merged."""
+        check_is_fitted(self)
+        return self._severity_table.copy()
+
+    def trait_table(self) -> pd.DataFrame:
+        """The ``cluster_table`` of the traits, for the controls and each group of cases."""
+        check_is_fitted(self)
+        return cluster_table(self._traits, self._groups)
+
+    def group_table(self) -> pd.DataFrame:
+        """Each group's cases by severity, its in-sample SNPs, and its lowest high score."""
+        check_is_fitted(self)
+        return report.group_table(self._findings, self._severity, pd.Index(self.coder_.columns_))
+
+    def score_table(self) -> pd.DataFrame:
+        """The cases in each quartile of in-sample score, for the groups that have one."""
+        check_is_fitted(self)
+        return report.band_table(self._findings)
+
+    def band_table(self) -> pd.DataFrame:
+        """The ``cluster_table`` by those quartiles, with columns by ``group`` and ``score``.
+
+        The exposure is not in it, since the score was chosen to go with it.
+        """
+        check_is_fitted(self)
+        traits = [name for name in self._traits if name not in self.exposures_]
+        tables = {
+            group: cluster_table(self._traits[self._groups == group], found.bands, columns=traits)
+            for group, found in self._findings.items()
+            if found.rule
+        }
+        return pd.concat(tables, axis=1, names=["group", "score"]) if tables else pd.DataFrame()
+
+    def tables(self) -> dict[int, pd.DataFrame]:
+        """The paper's Tables 2 to 7, by number."""
+        return {
+            2: self.severity_table(),
+            3: self.trait_table(),
+            4: self.group_table(),
+            5: self.score_table(),
+            6: self.band_table(),
+            7: self.summary(),
+        }
+
+    def _keep(
+        self,
+        table: Table,
+        study: Study,
+        traits: list[str],
+        severity: pd.Categorical,
+        groups: pd.Categorical,
+        findings: dict[Any, report.Finding],
+    ) -> None:
+        records = study.records
+        self._exposure, self._findings = study.exposures[:, 0], findings
+        self._severity, self._groups = severity, groups
+        self._traits = pd.DataFrame(
+            {name: table.column(name)[records.rows] for name in traits}, range(len(groups))
+        )
+        self.groups_ = pd.Categorical.from_codes(
+            records.in_place(groups.codes, -1), dtype=groups.dtype
+        )
+        self.snps_ = report.snp_table(findings, self.coder_.snps_.loc[self.coder_.columns_])
+        scores, naive = np.full((2, records.n_given, len(findings)), np.nan)
+        for j, found in enumerate(findings.values()):
+            naive[records.rows[found.rows], j] = found.alleles
+            if found.scores is not None:
+                scores[records.rows[found.rows], j] = found.scores.values
+        self.scores_ = pd.DataFrame(scores, table.index, list(findings))
+        self.naive_scores_ = pd.DataFrame(naive, table.index, list(findings))
