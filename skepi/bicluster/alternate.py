@@ -5,13 +5,13 @@ they change only by the lines that did.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from skepi._arrays import Floats, Ints
+from skepi._arrays import Bools, Floats, Ints
 from skepi.bicluster.matrix import Matrix
 
 _MOST_SUMS = 2**22  # numbers kept for the starts that run together
@@ -29,14 +29,11 @@ class Guide:
 class Side:
     """The rows or the columns: ``labels`` are shaped (starts, lines)."""
 
-    def __init__(
-        self, matrix: Matrix, axis: int, labels: Ints, n_clusters: int, exact: bool = False
-    ) -> None:
+    def __init__(self, matrix: Matrix, axis: int, labels: Ints, n_clusters: int) -> None:
         self.matrix, self.axis, self.labels, self.n_clusters = matrix, axis, labels, n_clusters
-        members = self.members().reshape(-1, labels.shape[1])
-        self.sums = (
-            matrix.combine(axis, members, exact).astype(float).reshape(len(labels), n_clusters, -1)
-        )
+        self.sizes = _sizes(labels, n_clusters)
+        sums = matrix.combine(axis, self.members().reshape(-1, labels.shape[1]))
+        self.sums = sums.astype(float, copy=False).reshape(len(labels), n_clusters, -1)
 
     def members(self) -> Floats:
         return (self.labels[:, None] == np.arange(self.n_clusters)[:, None]).astype(float)
@@ -46,20 +43,27 @@ class Side:
         if self.matrix.gappy:
             sums, counts = np.split(self.sums, 2, axis=2)
             return sums, counts
-        return self.sums, _sizes(self.labels, self.n_clusters)[:, :, None].astype(float)
+        return self.sums, self.sizes[:, :, None].astype(float)
 
-    def move(self, labels: Ints) -> None:
-        starts, lines = np.nonzero(labels != self.labels)
+    def move(self, labels: Ints) -> Bools:
+        """Take these labels, and say in which starts any is new."""
+        moved, width = labels != self.labels, labels.shape[1]
+        lines, starts = np.divmod(np.flatnonzero(moved.T), len(labels))
         if len(lines):
-            clusters = np.concatenate([labels[starts, lines], self.labels[starts, lines]])
-            places = np.tile(starts, 2) * self.n_clusters + clusters, np.tile(lines, 2)
-            shape = len(labels) * self.n_clusters, labels.shape[1]
-            change = sparse.csc_array((np.repeat([1.0, -1.0], len(lines)), places), shape)
+            clusters = np.array([labels[starts, lines], self.labels[starts, lines]])
+            clusters += starts * self.n_clusters
+            signs = np.tile(np.array([1, -1], self.matrix.dtype), len(lines))
+            firsts = 2 * np.bincount(lines + 1, minlength=width + 1).cumsum()
+            change = sparse.csc_array((signs, clusters.T.ravel(), firsts), (self.sizes.size, width))
             self.sums += self.matrix.combine(self.axis, change).reshape(self.sums.shape)
+            np.add.at(self.sizes.reshape(-1), clusters[0], 1)
+            np.add.at(self.sizes.reshape(-1), clusters[1], -1)
         self.labels = labels
+        return moved.any(axis=1)
 
     def keep(self, starts: Any) -> None:
         self.labels, self.sums = self.labels[starts], self.sums[starts]
+        self.sizes = self.sizes[starts]
 
 
 def block_means(members: Floats, sums: Floats, counts: Floats) -> tuple[Floats, Floats]:
@@ -70,7 +74,12 @@ def block_means(members: Floats, sums: Floats, counts: Floats) -> tuple[Floats, 
         if counts.shape[2] == 1
         else members @ counts.mT
     )
-    return totals / np.maximum(cells, 1e-300), cells
+    return _ratio(totals, cells), cells
+
+
+def _ratio(sums: Floats, counts: Floats) -> Floats:
+    """0 without cells, where a running sum is left with rounding."""
+    return sums / np.where(counts > 0, counts, np.inf)
 
 
 def costs_of(centres: Floats, sums: Floats, counts: Floats) -> Floats:
@@ -80,7 +89,7 @@ def costs_of(centres: Floats, sums: Floats, counts: Floats) -> Floats:
     return costs
 
 
-def reassign(side: Side, other: Side, guide: Guide | None) -> tuple[Floats, Any]:
+def reassign(side: Side, other: Side, guide: Guide | None) -> tuple[Floats, Bools]:
     """Update the block means and then one side's labels.
 
     Returns each start's objective before the labels moved, less a constant, and whether any did.
@@ -95,11 +104,13 @@ def reassign(side: Side, other: Side, guide: Guide | None) -> tuple[Floats, Any]
     for cluster in range(side.n_clusters):
         np.putmask(labels, costs[:, cluster] < least, cluster)
         np.minimum(least, costs[:, cluster], out=least)
-    for start in np.flatnonzero(_sizes(labels, side.n_clusters).min(axis=1) == 0):
-        alone = -(sums[start] ** 2 / np.maximum(counts[start], 1e-300)).sum(axis=0)
-        _refill(labels[start], least[start] - alone, side.n_clusters)
-    moved = (labels != side.labels).any(axis=1)
-    side.move(labels)
+    moved = side.move(labels)
+    if not side.sizes.all():
+        labels = labels.copy()
+        for start in np.flatnonzero(side.sizes.min(axis=1) == 0):
+            alone = -_ratio(sums[start] ** 2, counts[start]).sum(axis=0)
+            _refill(labels[start], least[start] - alone, side.n_clusters)
+        side.move(labels)
     return current.sum(axis=1), moved
 
 
@@ -142,6 +153,61 @@ def descend(rows: Side, columns: Side, guide: Guide | None, max_iter: int) -> It
             columns.keep(~resting)
 
 
+def transfer(side: Side, other: Side, guide: Guide | None) -> bool:
+    """Hartigan's step, for one start: move lines that gain once the means follow them.
+
+    A line pulls its own blocks' means towards itself, so ``reassign`` leaves such lines in place.
+    """
+    sums, counts = (part[0] for part in other.sums_and_counts())
+    if guide is not None:
+        sums = np.vstack([sums, guide.values * guide.weights])
+        counts = np.vstack([np.broadcast_to(counts, sums[1:].shape), guide.weights])
+    labels, each = side.labels[0], np.arange(sums.shape[1])
+
+    def blocks(labels: Ints) -> tuple[Floats, Floats]:
+        members = (labels == np.c_[: side.n_clusters]).astype(float)
+        return members @ sums.T, members @ np.broadcast_to(counts, sums.shape).T
+
+    def explained(totals: Floats, cells: Floats) -> Floats:
+        return _ratio(totals**2, cells).sum(axis=0)
+
+    totals, cells = blocks(labels)
+    before = explained(totals.T, cells.T)
+    gains = np.array(
+        [
+            explained(t[:, None] + sums, c[:, None] + counts)
+            for t, c in zip(totals, cells, strict=True)
+        ]
+    )
+    gains += explained(totals.T[:, labels] - sums, cells.T[:, labels] - counts) - before[labels]
+    gains -= before[:, None]
+    gains[labels, each] = 0
+    best, least = gains.max(axis=0), 1e-10 * before.sum()
+    movers = np.flatnonzero(best > least)
+    movers = movers[np.argsort(-best[movers], stable=True)]
+    while len(movers):  # each gain assumes that no other line moves
+        trial = labels.copy()
+        trial[movers] = gains[:, movers].argmax(axis=0)
+        full = np.bincount(trial, minlength=side.n_clusters).all()
+        if full and explained(*blocks(trial)).sum() > before.sum() + least:
+            side.move(trial[None])
+            return True
+        movers = movers[: len(movers) // 2]
+    return False
+
+
+def polish(matrix: Matrix, solution: Solution, guide: Guide | None, max_iter: int) -> Solution:
+    """Transfer lines until no single move lowers the objective."""
+    rows, columns = (
+        Side(matrix, axis, labels[None], labels.max() + 1)
+        for axis, labels in enumerate([solution.rows, solution.columns])
+    )
+    for _ in range(max_iter):
+        if not transfer(rows, columns, guide) | transfer(columns, rows, None):
+            break
+    return replace(solution, rows=rows.labels[0], columns=columns.labels[0])
+
+
 def search(
     matrix: Matrix,
     shape: tuple[int, int],
@@ -150,7 +216,7 @@ def search(
     max_iter: int,
     rng: np.random.Generator,
 ) -> Solution:
-    """The best of ``n_init`` starts."""
+    """The best of ``n_init`` starts, polished."""
     points, solutions = _leading_components(matrix, sum(shape), rng), []
     together = max(_MOST_SUMS // (max(shape) * max(matrix.shape) * (1 + matrix.gappy)), 1)
     for first in range(0, n_init, together):
@@ -162,13 +228,13 @@ def search(
         solutions.append(
             min(descend(sides[0], sides[1], guide, max_iter), key=lambda s: s.objective)
         )
-    return min(solutions, key=lambda solution: solution.objective)
+    return polish(matrix, min(solutions, key=lambda s: s.objective), guide, max_iter)
 
 
 def _leading_components(matrix: Matrix, rank: int, rng: np.random.Generator) -> list[Floats]:
     """Rows and columns in few dimensions, where their distances are not drowned in noise."""
     n_rows, n_columns = matrix.shape
-    columns = rng.standard_normal((min(rank, n_rows, n_columns), n_columns))
+    columns: Floats = rng.standard_normal((min(rank, n_rows, n_columns), n_columns))
     for _ in range(2):
         rows = matrix.combine(1, np.linalg.qr(columns.T)[0].T)[:, :n_rows]
         columns = matrix.combine(0, np.linalg.qr(rows.T)[0].T)[:, :n_columns]

@@ -13,8 +13,9 @@ from skepi.adjustment import Adjustment
 from skepi.adjustment.estimator import AdjustedEstimator
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import OUTCOME, Protocol, Study
-from skepi.bicluster.alternate import Guide, Side, block_means, costs_of, search
-from skepi.bicluster.matrix import Cells, Matrix, Scaling, refuse_infinite
+from skepi.bicluster.alternate import Guide, block_means, costs_of, search
+from skepi.bicluster.matrix import Cells, Matrix, Scaling
+from skepi.bicluster.plot import BlockDisplay
 from skepi.exceptions import ConvergenceWarning, SkepiError, listed, stops_searches, warn
 from skepi.poisson.basis import orthonormal_basis
 from skepi.preprocessing.table import Table, input_names, table_as_fitted
@@ -114,9 +115,8 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
     def transform(self, X: Any, confounders: Any = None) -> Floats:
         """Each row's mean in each column cluster, on the clustered scale; NaN without cells."""
         records, sums, counts = self._sums(X, confounders, halved=False)
-        return records.in_place(
-            np.divide(sums, counts, np.full(sums.shape, np.nan), where=counts > 0)[0].T
-        )
+        means = np.divide(sums, counts, np.full(sums.shape, np.nan), where=counts > 0)
+        return records.in_place(means[0].T + self._scaling.level)
 
     @stops_searches
     def predict(self, X: Any, confounders: Any = None) -> Ints:
@@ -140,14 +140,17 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         if not counts.any():
             raise SkepiError("There are no usable cells to score.")
         costs = costs_of(self._centres, sums, counts)
-        return float(
-            -np.take_along_axis(costs[::-1], costs.argmin(axis=1)[:, None], 1).sum() / counts.sum()
-        )
+        on_other_half = np.take_along_axis(costs[::-1], costs.argmin(axis=1)[:, None], 1)
+        return float(-on_other_half.sum() / counts.sum())
 
     def get_submatrix(self, i: int, data: Any) -> Floats:
         """The cells of the training ``data`` in block i, in their own units and with any NaN."""
         rows, columns = self.get_indices(i)
         return table_as_fitted(self, data).block(self.clustered_columns_)[np.ix_(rows, columns)]
+
+    def plot(self, X: Any, confounders: Any = None, *, ax: Any = None) -> BlockDisplay:
+        """Draw the training data, reordered into its blocks. Plots need the ``plot`` extra."""
+        return BlockDisplay.from_estimator(self, X, confounders, ax=ax)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         check_is_fitted(self)
@@ -174,32 +177,28 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         if self.missing_value is not None:
             check_number("missing_value", self.missing_value)
         records = records.usable()
-        n_cells = (
-            _cells_by_row(Cells(data, records.rows, self.missing_value))
-            if names
-            else np.ones(len(records.rows))
-        )
+        data = data.astype(np.float32) if data.dtype == np.float16 else data  # numba has no halves
+        if not names:
+            raise SkepiError("There is no column to cluster. Name some in columns=.")
+        n_cells = Cells(data, records.rows, self.missing_value).by_row()
         n_empty = int((n_cells == 0).sum())
         records = records.take(n_cells > 0, {"no cells": n_empty} if n_empty else {})
         shape = self._shape(len(records.rows), len(names))
-        study, cells = (
-            self._study_of(table, protocol, records),
-            Cells(data, records.rows, self.missing_value),
-        )
+        study = self._study_of(table, protocol, records)
+        cells = Cells(data, records.rows, self.missing_value)
 
         confounders = study.confounding.confounders
         self._centre = confounders.mean(axis=0)
         basis = orthonormal_basis(confounders - self._centre, np.linalg.norm(confounders, axis=0))
         self._transform = basis.transform * np.sqrt(len(confounders))
-        self._scaling = scaling = Scaling.of(cells, self._design(study), self.standardize, names)
+        design = self._design(study)
+        self._scaling = scaling = Scaling.of(cells, design, self.standardize, names)
         if not scaling.counts.all():
             warn(
                 f"{listed(np.array(names)[scaling.counts == 0])} has no values, so its cluster "
                 "means nothing."
             )
-        matrix = Matrix(
-            cells, self._design(study), scaling, bool((n_cells[n_cells > 0] < len(names)).any())
-        )
+        matrix = Matrix(cells, design, scaling, bool(scaling.counts.min() < len(design)))
         best = search(matrix, shape, self._guide(study), *limits, generator(self.random_state))
         if not best.converged:
             warn(
@@ -216,14 +215,14 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         in_rows, in_columns = (
             labels == np.arange(labels.max() + 1)[:, None] for labels in (rows, columns)
         )
-        sums, counts = Side(matrix, 1, columns[None], len(in_columns), exact=True).sums_and_counts()
-        (self._centres,), (cells,) = block_means(in_rows[None].astype(float), sums, counts)
-        explained, n_cells, n_blocks = np.vdot(cells, self._centres**2), cells.sum(), cells.size
-        self.inertia_ = max(float(self._scaling.squares - explained), 0.0)
-        self.between_ = max(float(explained - self._scaling.total**2 / n_cells), 0.0)
+        sums, counts = matrix.row_sums(in_columns, self.clustered_columns_)
+        (self._centres,), (cells,) = block_means(in_rows[None] * 1.0, sums[None], counts[None])
+        n_cells, n_blocks = cells.sum(), cells.size
+        self.between_ = float(np.vdot(cells, self._centres**2))
+        self.inertia_ = max(self._scaling.squares - self.between_, 0.0)
         within = self.inertia_ * (n_blocks - 1)
         self.pseudo_f_ = self.between_ * float(n_cells - n_blocks) / within if within else np.nan
-        self.centers_ = np.where(cells > 0, self._centres, np.nan)
+        self.centers_ = np.where(cells > 0, self._centres + self._scaling.level, np.nan)
         self.row_labels_, self.column_labels_ = records.in_place(rows, -1), columns
         self.rows_ = np.repeat(records.in_place(in_rows.T, False).T, len(in_columns), axis=0)
         self.columns_ = np.tile(in_columns, (len(in_rows), 1))
@@ -262,38 +261,24 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         centred = study.confounding.confounders - self._centre
         return np.column_stack([np.ones(len(centred)), centred @ self._transform])
 
+    def _matrix(self, X: Any, confounders: Any) -> tuple[Records, Matrix]:
+        """The usable rows of X, on the scale that was clustered."""
+        tables = self._tables(X, confounders=confounders)
+        records = self._protocol.read(tables).usable()
+        cells = Cells(tables["X"].block(self.clustered_columns_), records.rows, self.missing_value)
+        design = self._design(self._protocol.study(records, fit=False))
+        return records, Matrix(cells, design, self._scaling, True)
+
     def _sums(self, X: Any, confounders: Any, halved: bool) -> tuple[Records, Floats, Floats]:
         """Each row's sums and counts by column cluster, shaped (1 or 2 halves, clusters, rows)."""
-        tables, names = self._tables(X, confounders=confounders), self.clustered_columns_
-        records = self._protocol.read(tables).usable()
-        cells = Cells(tables["X"].block(names), records.rows, self.missing_value)
-        matrix = Matrix(
-            cells, self._design(self._protocol.study(records, fit=False)), self._scaling, True
-        )
-        n_clusters, halves = (
-            self.centers_.shape[1],
-            np.random.default_rng(0).permutation(len(names)) % 2,
-        )
-        members = (
-            self.column_labels_ + halved * n_clusters * halves
-            == np.arange((1 + halved) * n_clusters)[:, None]
-        )
-        totals = np.empty((len(members), 2, len(records.rows)))
-        for rows in cells.batches(0):
-            lines = matrix.lines(0, rows).reshape(-1, 2, len(names))
-            refuse_infinite(np.abs(lines[:, 0]).sum(axis=0), names)
-            totals[:, :, rows] = (lines @ members.T).T
-        sums, counts = totals.swapaxes(0, 1).reshape(2, 1 + halved, n_clusters, -1)
-        return records, sums, counts
-
-
-def _cells_by_row(cells: Cells) -> Ints:
-    counts = np.full(len(cells.rows), cells.shape[1])
-    if cells.missing is not None or cells.data.dtype.kind == "f":
-        for rows in cells.batches(0):
-            if (gaps := cells.read(0, rows, np.float32)[1]) is not None:
-                counts[rows] -= gaps.sum(axis=1)
-    return counts
+        (records, matrix), names = self._matrix(X, confounders), self.clustered_columns_
+        n_clusters, n_parts = self.centers_.shape[1], 1 + halved
+        parts = np.random.default_rng(0).permutation(len(names)) % n_parts
+        members = self.column_labels_ + n_clusters * parts == np.c_[: n_parts * n_clusters]
+        members &= self._scaling.counts > 0  # nothing was learned of the rest
+        sums, counts = matrix.row_sums(members, names)
+        shape = n_parts, n_clusters, -1
+        return records, sums.reshape(shape), counts.reshape(shape)
 
 
 def _by_size(labels: Ints) -> Ints:
