@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from joblib import parallel_config
-from scipy.special import expit
+from scipy import special
 
 from benchmarks.measure import repeat, show
 from skepi.exceptions import ConvergenceWarning
@@ -58,7 +58,7 @@ def columns(cases):
     return cases.frame[cases.exposures + cases.confounders]
 
 
-def fit(cases, rng, n_draws):
+def fit(cases, seed, n_draws):
     """The paper's prior is N(0, 1) per unit, and the model's is per interquartile range of an
     exposure. So every column goes in as an exposure, under a prior that is wider by that range.
     """
@@ -70,7 +70,7 @@ def fit(cases, rng, n_draws):
         n_chains=1,
         n_warmup=100,
         n_draws=n_draws,
-        random_state=rng,
+        random_state=seed,
     )
     return model.fit(columns(cases), cases.frame.outcome)
 
@@ -112,13 +112,13 @@ def with_squares(figures):
 
 def trial(rng, simulate, levels, n_draws):
     """Both kinds of missingness hide the same rows of one data set, so share complete cases."""
-    seed, found = int(rng.integers(2**31)), {}
+    (seed, chain_seed), found = rng.integers(2**31, size=2), {}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The chains have not converged", ConvergenceWarning)
         for level in levels:
             for kind in ("partly", "fully") if level else ("complete",):
                 cases = simulate(missing=level / 100, partly=kind == "partly", random_state=seed)
-                model = fit(cases, rng, n_draws)
+                model = fit(cases, chain_seed, n_draws)
                 found[level, kind] = estimates(model, cases)
                 if level == IMPUTED_AT:
                     found[level, kind] |= imputations(model, cases)
@@ -133,7 +133,9 @@ def known_recall(rng, simulate, kind):
     """The expected recall of imputations from the true coefficients, which needs no fit."""
     cases = simulate(missing=IMPUTED_AT / 100, partly=kind == "partly", random_state=rng)
     hidden = (cases.frame.outcome != cases.labels).to_numpy()
-    shares = expit(cases.coef[:, 0] + columns(cases).to_numpy()[hidden] @ cases.coef[:, 1:].T)
+    shares = special.expit(
+        cases.coef[:, 0] + columns(cases).to_numpy()[hidden] @ cases.coef[:, 1:].T
+    )
     ones = np.ones((len(shares), 1))
     chances = np.hstack([shares, ones]) * np.hstack([ones, 1 - shares]).cumprod(axis=1)
     codes, labels = pd.factorize(cases.frame.outcome[hidden])
