@@ -97,11 +97,11 @@ def planted(rng, **settings):
     }
 
 
-def clusters(rng, shrink=None, **settings):
-    """``shrink`` scales the prior's covariance, which by default is that of all the days."""
+def clusters(rng, published=False, **settings):
+    """The ``published`` prior has the covariance of all the days."""
     city = make_profiles(N_DAYS, random_state=rng, **settings)
     covariance = city.frame[city.exposures].cov().to_numpy()
-    return recovery(city, fitted(city, rng, shrink and Priors(covariance=shrink * covariance)))
+    return recovery(city, fitted(city, rng, Priors(covariance=covariance) if published else None))
 
 
 def three_clusters(n):
@@ -118,7 +118,7 @@ def other_numbers(n):
     rows = {
         f"one, {4 * few} data sets": repeat(clusters, 4 * few, rate_ratios=[1]),
         f"five, {few} data sets": repeat(clusters, few, **FIVE),
-        "five, a tenth of the covariance": repeat(clusters, few, shrink=0.1, **FIVE),
+        "five, the paper's prior": repeat(clusters, few, published=True, **FIVE),
     }
     show("One cluster, and five of equal size", rows)
 

@@ -12,6 +12,7 @@ from skepi._parameters import check_number
 from skepi.exceptions import SkepiError
 from skepi.profile.scale import ExposureScale
 
+_WITHIN = 0.25  # of the covariance of all days
 _FAR = 15.0  # median absolute deviations, or about ten standard deviations
 
 
@@ -66,7 +67,7 @@ class OutcomePrior:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Priors:
-    """The priors of ``ProfileRegressionDP``. All but that of sigma are the paper's by default.
+    """The priors of ``ProfileRegressionDP``. All but two are the paper's by default.
 
     Those of the exposures are in the exposures' own units, after any log. Each is one number, or
     one for each exposure.
@@ -78,8 +79,9 @@ class Priors:
     mean, mean_sd : optional
         Of the normal prior on a cluster's mean. By default the exposures' means and ranges.
     covariance : array of shape (n_exposures, n_exposures), optional
-        The inverse of a cluster's prior mean precision. By default the exposures' covariance, with
-        values over 15 median absolute deviations from the median drawn in to there.
+        The inverse of a cluster's prior mean precision. By default a quarter of the exposures'
+        covariance, with values over 15 median absolute deviations from the median drawn in to
+        there. The paper takes all of it, which blurs small clusters and merges neighbours.
     df : float, optional
         Of the Wishart prior on a cluster's precision. By default the number of exposures.
     variance_floor : optional
@@ -136,7 +138,7 @@ class Priors:
                 "The prior's mean_sd must be above 0, and its variance_floor not below."
             )
         df = float(width) if self.df is None else check_number("df", self.df, width - 1)
-        covariance = _robust_covariance(scores)
+        covariance = _WITHIN * _robust_covariance(scores)
         if self.covariance is not None:
             given = _numbers("covariance", self.covariance, [(len(scale.names),) * 2])
             covariance = given[np.ix_(scale.kept, scale.kept)] / np.outer(spread, spread)

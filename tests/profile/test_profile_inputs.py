@@ -72,11 +72,11 @@ def test_extreme_outliers_leave_the_other_days_clusters():
     assert adjusted_rand_score(model.labels_[3:], CITY.labels[3:]) > 0.95
 
 
-def test_many_exposures_are_told_apart_by_a_smaller_prior_covariance():
+def test_many_exposures_are_told_apart():
     city = make_profiles(600, n_exposures=24, separation=12, random_state=0)
     wide, y = city.frame[city.exposures], city.frame.deaths
-    assert_whole(briefly(wide, y), wide)
-    model = briefly(wide, y, priors=Priors(covariance=wide.cov() / 4, df=40))
+    model = briefly(wide, y)
+    assert_whole(model, wide)
     assert adjusted_rand_score(model.labels_, city.labels) > 0.95
 
 
