@@ -4,8 +4,9 @@ Each side keeps the sums of its clusters' lines. They are all that the other sid
 they change only by the lines that did.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,10 @@ from skepi.bicluster.matrix import Matrix
 
 _MOST_SUMS = 2**22  # numbers kept for the starts that run together
 _GAIN = 1e-7  # of a line's cost, below which a move is only rounding
+_SHAKES = 3
+_MOST_SHAKEN = 2**24  # cells, above which shaking takes too long
+
+_objective = attrgetter("objective")
 
 
 @dataclass(frozen=True)
@@ -216,19 +221,32 @@ def search(
     max_iter: int,
     rng: np.random.Generator,
 ) -> Solution:
-    """The best of ``n_init`` starts, polished."""
-    points, solutions = _leading_components(matrix, sum(shape), rng), []
+    """The best of ``n_init`` starts, shaken out of its local optimum and polished."""
     together = max(_MOST_SUMS // (max(shape) * max(matrix.shape) * (1 + matrix.gappy)), 1)
-    for first in range(0, n_init, together):
-        starts = np.arange(first, min(first + together, n_init))
-        sides = [
-            Side(matrix, axis, _seed(points[axis], shape[axis], starts, rng), shape[axis])
-            for axis in (0, 1)
-        ]
-        solutions.append(
-            min(descend(sides[0], sides[1], guide, max_iter), key=lambda s: s.objective)
-        )
-    return polish(matrix, min(solutions, key=lambda s: s.objective), guide, max_iter)
+
+    def best_of(n_starts: int, labels_of: Callable[..., Ints], sources: list[Any]) -> Solution:
+        solutions = []
+        for first in range(0, n_starts, together):
+            starts = np.arange(first, min(first + together, n_starts))
+            rows, columns = (
+                Side(matrix, axis, labels_of(sources[axis], n, starts, rng), n)
+                for axis, n in enumerate(shape)
+            )
+            solutions.append(min(descend(rows, columns, guide, max_iter), key=_objective))
+        return min(solutions, key=_objective)
+
+    best = best_of(n_init, _seed, _leading_components(matrix, sum(shape), rng))
+    for _ in range(_SHAKES if np.prod(matrix.shape) <= _MOST_SHAKEN else 0):
+        shaken = best_of((n_init + 1) // 2, _shake, [best.rows, best.columns])
+        best = min(best, shaken, key=_objective)
+    return polish(matrix, best, guide, max_iter)
+
+
+def _shake(labels: Ints, n_clusters: int, starts: Ints, rng: np.random.Generator) -> Ints:
+    """Copies of the labels, each with its own share of them drawn afresh."""
+    shape = len(starts), len(labels)
+    afresh = rng.random(shape) < rng.uniform(0.3, 0.9, (len(starts), 1))
+    return np.where(afresh, rng.integers(n_clusters, size=shape), labels)
 
 
 def _leading_components(matrix: Matrix, rank: int, rng: np.random.Generator) -> list[Floats]:

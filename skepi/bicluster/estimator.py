@@ -42,7 +42,7 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
     missing_value : number, optional
         A code for missing, such as -1 in integer genotypes. NaN always is.
     n_init, max_iter : int
-        The best of ``n_init`` starts is kept.
+        The best of ``n_init`` starts is kept, and improved by shaking half as many copies of it.
     random_state : int, RandomState or Generator, optional
 
     Attributes

@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skepi import Adjustment, DoubleKMeans, SkepiError
-from skepi.bicluster import matrix, sums_of_squares
+from skepi.bicluster import alternate, matrix, sums_of_squares
 from skepi.bicluster.alternate import Guide, Side, reassign
 from skepi.bicluster.plot import BlockDisplay, SumsOfSquaresDisplay
 from skepi.exceptions import ConvergenceWarning, DataWarning
@@ -101,6 +101,26 @@ def test_it_equals_brute_force_on_tiny_matrices(seed, missing, weight):
     best = min(objective(*pair) for pair in product(*splits))
     fit = DoubleKMeans(2, 2, standardize=False, outcome_weight=weight, random_state=0).fit(X, y)
     assert objective(fit.row_labels_, fit.column_labels_) == pytest.approx(best)
+
+
+def test_shaking_improves_on_the_starts_when_blocks_are_weak(monkeypatch):
+    X = planted(100, 100, noise=20)[0]
+    shaken = model().fit(X).between_
+    monkeypatch.setattr(alternate, "_SHAKES", 0)
+    assert shaken > 1.01 * model().fit(X).between_
+
+
+def test_no_single_move_improves_on_the_result(monkeypatch):
+    monkeypatch.setattr(alternate, "_SHAKES", 0)
+    X = planted(15, 12, missing=0.2, noise=20)[0]
+    fit = model(4, 3, standardize=False, n_init=1).fit(X)
+    for data, labels, others in [
+        (X, fit.row_labels_, fit.column_labels_),
+        (X.T, fit.column_labels_, fit.row_labels_),
+    ]:
+        for line, cluster in product(range(len(labels)), set(labels)):
+            moved = np.where(np.arange(len(labels)) == line, cluster, labels)
+            assert within(data, moved, others) > fit.inertia_ - 1e-6
 
 
 def test_it_recovers_blocks_with_a_tenth_missing_and_is_a_biclusterer():
