@@ -10,6 +10,9 @@ import pytest
 # SciPy reads this on import. Without it, scikit-learn skips one of its estimator checks.
 os.environ["SCIPY_ARRAY_API"] = "1"
 
+# Test workers inherit this. Their small matrices gain nothing from threads that compete for cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
 

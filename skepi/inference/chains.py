@@ -1,9 +1,7 @@
 """Run Markov chains side by side, and judge whether they have converged."""
 
-import sys
 import time
 from collections.abc import Mapping, Sequence
-from multiprocessing import parent_process
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
@@ -11,9 +9,9 @@ import pandas as pd
 from joblib import effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
-from tqdm.auto import tqdm
 
 from skepi._arrays import Floats
+from skepi._progress import progress_bar
 from skepi.exceptions import ConvergenceWarning, listed, warn
 
 MOST_R_HAT = 1.05
@@ -41,11 +39,8 @@ def run_chains(
     is run here, so that workers find any compiled code on disk.
     """
     chains = list(chains)
-    watched = parent_process() is None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
     with (
-        tqdm(
-            desc="Sampling", total=n_draws * len(chains), disable=not watched, delay=1, leave=False
-        ) as progress,
+        progress_bar("Sampling", n_draws * len(chains)) as progress,
         threadpool_limits(1, "blas"),  # threads slow small products down, and change their rounding
         Parallel(min(effective_n_jobs(n_jobs), len(chains)), max_nbytes=None) as parallel,
     ):

@@ -237,7 +237,8 @@ def test_case_crossover_strata_absorb_their_own_levels(city, train):
     expected = city.expected[:500] * shift
     rng = np.random.default_rng(0)
     deaths = rng.poisson(expected * np.exp(rng.normal(-0.005, 0.1, 500)))
-    model = ProfileRegressionDP(city.exposures, adjust=adjust, **SHORT).fit(train, deaths)
+    model = ProfileRegressionDP(city.exposures, adjust=adjust, **SHORT | {"n_draws": 1000})
+    model.fit(train, deaths)
     ratios = model.summary(reference=1).rate_ratio
     np.testing.assert_allclose(ratios, [0.9, 1, 1.3], rtol=0.04)
     relative = (model.predict(train) / expected).groupby([shift, train.population]).mean()
