@@ -181,6 +181,11 @@ class SusceptibilityAnalysis(SusceptibilityTables, AdjustedEstimator):
         records, counts = self._genotypes(table, records.usable(), traits)
         study = self._study_of(table, protocol, records)
         read = {name: study.records.readings[variable] for name, variable in extras.items()}
+        if "groups" in extras:
+            column, labels = table.column(extras["groups"].name), read["groups"]
+            read["groups"] = labels.set_categories(
+                in_order(column, labels), has_order(column, labels)
+            )
 
         severity = study.records.readings[_SEVERITY].set_categories(self._levels)
         sample = sample_of(study, severity.codes > 0, self.log_exposure, read.get("cluster"))

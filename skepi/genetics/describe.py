@@ -10,7 +10,7 @@ from skepi._arrays import Floats
 from skepi._parameters import check_count
 from skepi.adjustment.study import tables_of
 from skepi.exceptions import SkepiError
-from skepi.genetics.levels import has_order
+from skepi.genetics.levels import has_order, in_order
 from skepi.genetics.trend import jonckheere_terpstra
 from skepi.inference.describe import describe_groups
 from skepi.preprocessing.columns import as_covariate
@@ -43,6 +43,7 @@ def cluster_table(frame: Any, groups: Any, *, columns: Any = None) -> pd.DataFra
     name = groups if isinstance(groups, str) else source.names[0]
     labels = source.labels(name)
     ordered = has_order(source.column(name), labels)
+    labels = labels.reorder_categories(in_order(source.column(name), labels))
     if set(_TESTS) & set(described.columns):
         raise SkepiError(f"No group may be called {_TESTS[0]!r} or {_TESTS[1]!r}. Rename it.")
 

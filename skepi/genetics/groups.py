@@ -29,7 +29,7 @@ def score_severity(
     if stereotype and len(sizes) > 2:
         model = OrderedStereotype(merge_tolerance=tolerance, merge=_pool_rare(sizes))
         confounders = sample.confounders if sample.confounders.size else None
-        model.fit(sample.exposure[:, None], ranks, confounders)
+        model.fit(pd.DataFrame({"exposure": sample.exposure}), ranks, confounders)
         note = "equally spaced: the stereotype scores are not identified"
         if model.identified_:
             first, runs = model.level_scores(levels), [*_pool_rare(sizes), *model.proposed_merge_]
@@ -64,7 +64,7 @@ def clustered_groups(labels: Ints, scores: Floats) -> pd.Categorical:
     """Name the cases' clusters, from the least severe."""
     ranks = (np.bincount(labels, scores) / np.bincount(labels)).argsort(kind="stable").argsort()
     names = [f"group {k + 1}" for k in range(len(ranks))] if len(ranks) > 1 else ["cases"]
-    return pd.Categorical.from_codes(ranks[labels], names)
+    return pd.Categorical.from_codes(ranks[labels], names, ordered=True)
 
 
 def mapped_groups(severity: pd.Categorical, groups: Mapping[Any, Any]) -> pd.Categorical:
@@ -75,7 +75,7 @@ def mapped_groups(severity: pd.Categorical, groups: Mapping[Any, Any]) -> pd.Cat
     labels = [groups[level] for level in severity.categories]
     names = list(dict.fromkeys(labels))
     codes = np.array([names.index(label) for label in labels])
-    return pd.Categorical.from_codes(codes[severity.codes], names)
+    return pd.Categorical.from_codes(codes[severity.codes], names, ordered=True)
 
 
 def with_controls(of_cases: pd.Categorical, case: Any) -> pd.Categorical:
@@ -89,4 +89,4 @@ def with_controls(of_cases: pd.Categorical, case: Any) -> pd.Categorical:
         raise SkepiError(f"Some cases have the group {CONTROLS!r}, which is kept for the controls.")
     codes = np.zeros(len(case), dtype=int)
     codes[case] = of_cases.codes + 1
-    return pd.Categorical.from_codes(codes, [CONTROLS, *of_cases.categories], ordered=True)
+    return pd.Categorical.from_codes(codes, [CONTROLS, *of_cases.categories], of_cases.ordered)

@@ -111,7 +111,7 @@ def make_susceptibility(
     }
     names = np.array([f"snp{j:03}" for j in range(n_snps)])
     lost = rng.random(counts.shape) < missing
-    calls = np.where(lost, None, _spell(rng, counts)) if letters else np.where(lost, np.nan, counts)
+    calls = np.where(lost, np.nan, _spell(rng, counts) if letters else counts)
     genotypes = pd.DataFrame(calls, columns=names, dtype=calls.dtype)
     kinds = _TYPES[1:].tolist()
     return Bunch(

@@ -1,0 +1,196 @@
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from statsmodels.discrete.conditional_models import ConditionalLogit
+
+from skepi import Adjustment, SkepiError
+from skepi.bicluster import DoubleKMeans
+from skepi.exceptions import DataWarning
+from skepi.genetics import GenotypeCoder, PolygenicScore, odds_ratios, select_confounders
+from skepi.genetics.effects import Sample, Scores, score_effects
+from skepi.genetics.logistic import fit_logistic
+from skepi.simulate import make_susceptibility
+
+FIGURES = ["odds_ratio", "lower", "upper"]
+MATCHED = Adjustment("smokers", strata="matched_set")
+
+
+@pytest.fixture(scope="module")
+def children():
+    data = make_susceptibility(n_snps=4, interaction=2, random_state=0)
+    frame = data.frame
+    return frame.assign(
+        case=frame.severity > 1, x=np.log(frame.bap), score=data.scores["severe"], kind=data.groups
+    )
+
+
+def logit(case, *columns, **options):
+    design = np.column_stack([*columns, np.ones(len(case))]).astype(float)
+    return sm.Logit(np.asarray(case), design).fit(disp=0, **options)
+
+
+def figures(fit, j=0):
+    return pytest.approx(np.exp([fit.params[j], *fit.conf_int()[j]]), rel=1e-5)
+
+
+def test_the_conditional_logit_matches_r(real_data, r_results):
+    women, expected = real_data("infert"), r_results["infert_conditional_logit"]
+    design = women[["spontaneous", "induced"]].to_numpy(float)
+    fit = fit_logistic(design, women.case.to_numpy(bool), women.stratum.to_numpy())
+    assert fit.estimates(np.eye(2)) == pytest.approx(expected["coef"], rel=1e-6)
+    assert np.diag(fit.covariance_of(np.eye(2))) ** 0.5 == pytest.approx(expected["se"], rel=1e-6)
+    assert fit.log_likelihood == pytest.approx(expected["loglik"])
+    adjust = Adjustment("induced + age", strata="stratum")  # age is matched on
+    table = odds_ratios(women, women.case, "spontaneous", adjust=adjust, log_exposure=False)
+    assert np.log(table.odds_ratio.item()) == pytest.approx(expected["coef"][0], rel=1e-6)
+
+
+def test_sets_with_several_cases_match_statsmodels(children):
+    few = children[children.matched_set < 30]
+    sets, design = few.matched_set.to_numpy() % 11, few[["x", "smokers"]].to_numpy()
+    model = ConditionalLogit(few.case.to_numpy(), design, groups=sets)
+    table = odds_ratios(few, few.case, "bap", confounders=few.smokers, strata=sets)
+    assert table[FIGURES].iloc[0].tolist() == figures(model.fit(method="newton", disp=0))
+
+
+def test_every_effect_matches_a_model_written_out(children):
+    table = odds_ratios(
+        children,
+        children.case,
+        "bap",
+        score="score",
+        cut=0,
+        groups="kind",
+        adjust=Adjustment("smokers"),
+    )
+    d = children[children.kind != "mild"]
+    high, z = d.score >= 0, (d.score - d.score.mean()) / d.score.std(ddof=0)
+    bands = logit(d.case, d.x * ~high, d.x * high, high, d.smokers)
+    expected = [
+        figures(logit(d.case, d.x, d.smokers)),
+        figures(bands),
+        figures(bands, 1),
+        figures(logit(d.case, d.x * high, d.x, high, d.smokers)),
+        figures(slope := logit(d.case, d.x * z, d.x, z, d.smokers)),
+    ]
+    assert table.loc["severe"][FIGURES].to_numpy().tolist() == expected
+    assert table.p_value["severe", "per SD of score"] == pytest.approx(slope.pvalues[0], rel=1e-4)
+    assert table.n_cases["severe", "high score"] == (high & d.case).sum()
+
+
+def test_trimming_and_confounder_by_exposure_terms(children):
+    options = {"adjust": Adjustment("smokers"), "trim": True, "confounder_interactions": True}
+    table = odds_ratios(children, children.case, "bap", **options)
+    d = children[children.bap <= 3 * children.bap.quantile(0.75)]
+    expected = logit(d.case, d.x, d.smokers, d.x * (d.smokers - d.smokers.mean()))
+    assert table[FIGURES].iloc[0].tolist() == figures(expected)
+    assert table.attrs["dropped_rows"] == {"exposure over 3 x the 75th percentile": 384 - len(d)}
+
+
+def test_clustered_errors_match_statsmodels(children):
+    options = {"cov_type": "cluster", "use_t": True}
+    monitor = children.matched_set.to_numpy() % 12
+    table = odds_ratios(children, children.case, "bap", cluster=monitor)
+    fit = logit(children.case, children.x, cov_kwds={"groups": monitor}, **options)
+    half_width = np.ptp(fit.conf_int()[0]) / 2 / np.sqrt(383 / 382)  # less its (n - 1) / (n - k)
+    assert np.log(table.upper / table.odds_ratio).item() == pytest.approx(half_width, rel=1e-5)
+
+    pairs = children.iloc[:358].assign(monitor=monitor[:358])
+    gaps = pairs.x.to_numpy()[179:] - pairs.x.to_numpy()[:179]
+    fit = sm.Logit(np.ones(179), gaps).fit(disp=0, cov_kwds={"groups": monitor[:179]}, **options)
+    table = odds_ratios(pairs, pairs.case, "bap", strata=pairs.matched_set, cluster="monitor")
+    assert table[FIGURES].iloc[0].tolist() == figures(fit)
+    with pytest.warns(DataWarning, match="3 cluster"):
+        odds_ratios(children, children.case, "bap", cluster="site")
+
+
+def test_inflation_widens_the_interaction_and_both_bands(children):
+    sample = Sample(children.case.to_numpy(), children.x.to_numpy(), np.empty((384, 0)))
+    scores = Scores(children.score.to_numpy(), children.score.to_numpy() > 0)
+    low, high, ratio, slope = (e.se**2 for e in score_effects(sample, scores))
+    # The bands are independent here, so each takes its own share of the ratio's extra variance.
+    expected = [low + low**2 / ratio, high + high**2 / ratio, 2 * ratio, 2 * slope]
+    assert [e.se**2 for e in score_effects(sample, scores, inflation=2)] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("matched", [False, True])
+def test_a_separated_band_is_marked_and_the_other_is_kept(children, matched):
+    d = children.assign(score=children.matched_set % 4 == 0)
+    d["bap"] = d.bap * np.where(d.score & d.case, 1e3, 1)
+    strata = d.matched_set if matched else None
+    table = odds_ratios(d, d.case, "bap", score="score", strata=strata).loc["cases"]
+    assert table.note.tolist() == ["", "", *["separation"] * 3]
+    assert table[[*FIGURES, "p_value"]].iloc[2:].isna().all(axis=None)
+    low = d[~d.score]
+    alone = odds_ratios(low, low.case, "bap", strata=low.matched_set if matched else None)
+    assert table.upper["low score"] == pytest.approx(alone.upper.item(), rel=1e-4)
+
+
+def test_small_groups_and_matched_exposures_are_marked(children):
+    groups = np.where(np.arange(384) > 380, "tiny", "rest")
+    table = odds_ratios(children, children.case, "bap", groups=groups, adjust=MATCHED)
+    assert table.note.tolist() == ["", "fewer than 5 cases or controls"]
+    assert table.odds_ratio.isna().tolist() == [False, True]
+    same = children.assign(bap=0.1 + children.matched_set / 7)
+    assert "does not vary" in odds_ratios(same, same.case, "bap", adjust=MATCHED).note.item()
+
+
+def test_a_set_with_no_case_is_named_and_counted(children):
+    d = children[~((children.matched_set == 100) & children.case)]
+    with pytest.warns(DataWarning, match="'100' have no case"):
+        table = odds_ratios(d, d.case, "bap", adjust=MATCHED)
+    assert list(table.attrs["dropped_rows"].values()) == [1]
+    assert table.n_controls.item() == 178
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d: {"y": d.severity}, "1 for a case"),
+        (lambda d: {"y": d.case | True}, "both cases and controls"),
+        (lambda d: {"exposure": "x"}, "no logarithm"),
+        (lambda d: {"strata": d.case}, "No matched set"),
+        (lambda d: {"adjust": MATCHED, "cluster": "kind"}, "span two clusters"),
+        (lambda d: {"adjust": Adjustment(offset="age")}, "no offset"),
+        (lambda d: {"score": d.age * 0}, "score does not vary"),
+        (lambda d: {"cut": 2}, "give score="),
+        (lambda d: {"groups": d.kind.where(d.kind != "mild")}, "missing for 81"),
+    ],
+)
+def test_bad_input_is_named(children, change, message):
+    with pytest.raises(SkepiError, match=message):
+        odds_ratios(children, **{"y": children.case, "exposure": "bap"} | change(children))
+
+
+def test_one_of_two_twin_confounders_is_kept_and_noise_is_not():
+    rng = np.random.default_rng(0)
+    z, noise, x = rng.normal(size=(3, 1500))
+    d = pd.DataFrame({"x": x + z, "z": z, "twin": z + 0.01 * rng.normal(size=1500), "noise": noise})
+    case = rng.logistic(size=1500) < 0.5 * d.x + z
+    adjust = Adjustment("z + twin + ns(noise, 3)")
+    table = select_confounders(d, case, "x", adjust=adjust, log_exposure=False)
+    assert table.kept.tolist() in ([True, False, False], [False, True, False])
+    assert table.odds_ratio[table.kept].item() == pytest.approx(np.exp(logit(case, d.x).params[0]))
+
+
+def test_the_steps_run_on_the_real_asthma_study(real_data):
+    people = real_data("asthma_snps")
+    coder = GenotypeCoder(list(people.columns[6:])).set_output(transform="pandas")
+    counts = coder.fit_transform(people)
+    assert counts.isna().any(axis=None)
+    cases = people.casecontrol == 1
+    groups = pd.Series(DoubleKMeans(2, 2, n_init=2, random_state=0).fit_predict(counts[cases]))
+    groups = groups.set_axis(people.index[cases]).reindex(people.index)
+    score = PolygenicScore().fit_transform(counts)
+    adjust = Adjustment("age + smoke + gender + country")
+    table = odds_ratios(people, cases, "bmi", score=score, groups=groups, adjust=adjust)
+    assert (table.note == "").all()
+    assert set(table.attrs["dropped_rows"]) == {"missing bmi", "missing smoke"}
+
+    # Countries with cases alone separate, which is the same as leaving them out.
+    d = people[~cases | (groups == 0)].dropna(subset=["bmi", "smoke"])
+    d = d[d.groupby("country").casecontrol.transform("nunique") == 2]
+    dummies = pd.get_dummies(d[["gender", "country"]], drop_first=True)
+    expected = logit(d.casecontrol, np.log(d.bmi), d.age, d.smoke, dummies)
+    assert table[FIGURES].iloc[0].tolist() == figures(expected)
