@@ -5,11 +5,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from skepi import (
     Adjustment,
     DayTypeTree,
+    DoubleKMeans,
     LogicHeatRegressor,
     ProfileRegressionDP,
     StickBreakingMultinomial,
@@ -121,7 +123,35 @@ def severity() -> Figures:
     return {"severity_odds_ratios": lambda: model.plot("x1")}
 
 
-STOPS = (poisson_regression, day_type_tree, several_cities, heat_days, profile_regression, severity)
+def double_k_means() -> Figures:
+    """Double k-means: clusters of children and of their SNPs, found together"""
+    frequencies = np.array([[0.2, 0.4, 0.3], [0.4, 0.2, 0.3], [0.3, 0.3, 0.5]])
+    children, snps = [170, 130, 84], [280, 200, 139]
+    rng = np.random.default_rng(0)
+    X = rng.binomial(2, frequencies.repeat(children, axis=0).repeat(snps, axis=1))
+    model = DoubleKMeans(3, 3, random_state=0).fit(X)
+    table = pd.DataFrame(
+        model.centers_,
+        [f"{n} children" for n in np.bincount(model.row_labels_)],
+        [f"{n} SNPs" for n in np.bincount(model.column_labels_)],
+    )
+    show(
+        f"Planted: clusters of {children} children and {snps} SNPs.\n"
+        "Found, with each block's mean standardised allele count:",
+        table,
+    )
+    return {"genotype_blocks": lambda: model.plot(X)}
+
+
+STOPS = (
+    poisson_regression,
+    day_type_tree,
+    several_cities,
+    heat_days,
+    profile_regression,
+    severity,
+    double_k_means,
+)
 
 
 def show(caption: str, table: pd.DataFrame) -> None:

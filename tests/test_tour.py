@@ -34,6 +34,13 @@ def test_the_tour_prints_tables_and_names_the_figures_it_saves(tmp_path, monkeyp
     assert plt.get_fignums() == []
 
 
+def test_double_k_means_finds_the_planted_children(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(tour, "STOPS", [tour.double_k_means])
+    tour.main([str(tmp_path)])
+    assert re.findall(r"\n(\d+) children", capsys.readouterr().out) == ["170", "130", "84"]
+    assert (tmp_path / "genotype_blocks.png").is_file()
+
+
 def test_an_argument_chooses_the_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(tour, "STOPS", [tour.poisson_regression])
     tour.main([str(tmp_path / "new" / "figures")])
