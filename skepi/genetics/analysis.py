@@ -40,6 +40,9 @@ class SusceptibilityAnalysis(SusceptibilityTables, AdjustedEstimator):
     predict the exposure in each group, and estimates odds ratios by the score of those SNPs. Since
     that is circular, each person's score is learned on other folds.
 
+    The log odds are taken as linear in the exposure, or its log. If they are curved, SNPs that go
+    with the exposure in the population, as through ancestry, can give a false interaction.
+
     Parameters
     ----------
     exposure : str or int

@@ -83,6 +83,7 @@ def score_effects(
     bands = _effects(sample, high.astype(float), contrasts, members, crossed, inflation)
     if (note := bands[0].note or bands[1].note) and not bands[2].note:
         bands[2] = Effect(bands[2].n_cases, bands[2].n_controls, note=note)
+    bands[2] = replace(bands[2], df=min(band.df for band in bands))
     return bands + _effects(sample, scores.values, contrasts[2:], members[2:], crossed, inflation)
 
 
@@ -111,12 +112,12 @@ def _effects(
     used = informative(sample.case, sample.sets)
     sample, members = sample.take(used), members[:, used]
     counts = [(int((m & sample.case).sum()), int((m & ~sample.case).sum())) for m in members]
-    few = f"fewer than {FEWEST} cases or controls"
+    few, lone = f"fewer than {FEWEST} cases or controls", "only one cluster"
     if max(map(min, counts)) < FEWEST:
         return [Effect(*n, note=few) for n in counts]
-    n_clusters = np.inf if sample.clusters is None else len(np.unique(sample.clusters))
-    if n_clusters < 2:
-        return [Effect(*n, note="only one cluster") for n in counts]
+    dfs = np.array([_n_clusters(sample, rows) - 1 for rows in members])
+    if dfs.max() < 1:
+        return [Effect(*n, note=lone) for n in counts]
 
     design = _design(sample, np.zeros(used.sum()) if modifier is None else modifier[used], crossed)
     fit = fit_logistic(design, sample.case, sample.sets)
@@ -129,14 +130,24 @@ def _effects(
     variances = np.diag(covariance)[:-1] + (inflation - 1) * shared
     estimates = fit.estimates(padded)
     notes = np.select(
-        [np.min(counts, axis=1) < FEWEST, ~fit.estimable(padded), plain > _WIDEST**2],
-        [few, "the exposure or score does not vary, given the adjustment", "separation"],
+        [np.min(counts, axis=1) < FEWEST, dfs < 1, ~fit.estimable(padded), plain > _WIDEST**2],
+        [few, lone, "the exposure or score does not vary, given the adjustment", "separation"],
         "",
     )
     return [
-        Effect(*n, note=str(note)) if note else Effect(*n, b, np.sqrt(v), n_clusters - 1)
-        for n, b, v, note in zip(counts, estimates, variances, notes, strict=True)
+        Effect(*n, note=str(note)) if note else Effect(*n, b, np.sqrt(v), df)
+        for n, b, v, df, note in zip(counts, estimates, variances, dfs, notes, strict=True)
     ]
+
+
+def _n_clusters(sample: Sample, rows: Bools) -> float:
+    """The clusters that hold these rows' cases, or their controls if those are in fewer.
+
+    Scores sum to zero, so the sandwich cannot see the noise of rows that all lie in one cluster.
+    """
+    if sample.clusters is None:
+        return np.inf
+    return min(len(np.unique(sample.clusters[rows & k])) for k in (sample.case, ~sample.case))
 
 
 def _design(sample: Sample, modifier: Floats, crossed: bool) -> Floats:

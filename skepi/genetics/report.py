@@ -29,6 +29,7 @@ class Finding:
     scores: Scores | None
     inflation: float
     fewest_cases: int
+    most_training_cases: int = 0
 
     @classmethod
     def of(
@@ -43,19 +44,22 @@ class Finding:
             return found
         rules, scores = cross_fit(learner, counts, sample, folds[rows], int(folds.max()) + 1)
         inflation = fold_inflation(rules, counts, sample)
-        return replace(found, fold_rules=rules, scores=scores, inflation=inflation)
+        most = max(int(sample.case[folds[rows] != k].sum()) for k in range(len(rules)))
+        return replace(
+            found, fold_rules=rules, scores=scores, inflation=inflation, most_training_cases=most
+        )
 
     def effects(self, kept: Bools, crossed: bool) -> tuple[list[Effect], list[Effect]]:
         """Cross-fitted and in-sample, on the rows of the study that are ``kept``."""
         kept = kept[self.rows]
         sample = self.sample.take(kept)
         overall, both = overall_effect(sample, crossed), []
-        for scores, rules, inflation in (
-            (self.scores, self.fold_rules, self.inflation),
-            (self.naive, [self.rule], 1),
+        for scores, rules, inflation, why in (
+            (self.scores, self.fold_rules, self.inflation, self.why_no_snps(in_folds=True)),
+            (self.naive, [self.rule], 1, self.why_no_snps()),
         ):
             if scores is None or not any(rules):
-                note = "not cross-fitted" if scores is None else self.why_no_snps()
+                note = "not cross-fitted" if scores is None else why
                 both.append([overall] + [Effect(0, 0, note=note)] * 4)
             else:
                 both.append(
@@ -63,9 +67,9 @@ class Finding:
                 )
         return both[0], both[1]
 
-    def why_no_snps(self) -> str:
-        small = self.sample.case.sum() < self.fewest_cases
-        return "too few cases for a tree" if small else "no SNP selected"
+    def why_no_snps(self, in_folds: bool = False) -> str:
+        n_cases = self.most_training_cases if in_folds else self.sample.case.sum()
+        return "too few cases for a tree" if n_cases < self.fewest_cases else "no SNP selected"
 
     @property
     def bands(self) -> pd.Categorical:

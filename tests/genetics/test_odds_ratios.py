@@ -105,6 +105,22 @@ def test_clustered_errors_match_statsmodels(children):
         odds_ratios(children, children.case, "bap", cluster="site")
 
 
+def test_a_band_or_group_within_one_cluster_is_marked(children):
+    monitor = children.matched_set % 12
+    options = {"y": children.case, "exposure": "bap", "cluster": monitor}
+    table = odds_ratios(children, score=(monitor == 0) * 1.0, **options).loc["cases"]
+    assert table.note.iloc[:4].tolist() == ["", "", *["only one cluster"] * 2]
+    table = odds_ratios(children, groups=np.where(monitor == 0, "one", "rest"), **options)
+    assert table.note.tolist() == ["only one cluster", ""]
+
+
+def test_each_band_has_the_degrees_of_freedom_of_its_own_clusters(children):
+    case, monitor = children.case.to_numpy(), children.matched_set.to_numpy() % 12
+    sample = Sample(case, children.x.to_numpy(), np.empty((384, 0)), None, monitor)
+    effects = score_effects(sample, Scores(children.score.to_numpy(), monitor < 3))
+    assert [effect.df for effect in effects] == [8, 2, 2, 11]
+
+
 def test_inflation_widens_the_interaction_and_both_bands(children):
     sample = Sample(children.case.to_numpy(), children.x.to_numpy(), np.empty((384, 0)))
     scores = Scores(children.score.to_numpy(), children.score.to_numpy() > 0)

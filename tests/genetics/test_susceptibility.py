@@ -177,6 +177,13 @@ def test_small_groups_bad_snps_and_incomplete_rows_are_marked(data):
     assert tiny.filter(regex="ratio|lower|upper|p_value").isna().all(axis=None)
 
 
+def test_a_group_too_small_for_a_tree_without_a_fold_is_marked(data):
+    frame = data.frame.assign(kind=np.where(np.arange(384) > 372, "eleven", "rest"))
+    model = analyse(data, frame, groups="kind", adjust=None, n_leaves=2)
+    assert model.summary().note["eleven", "per SD of score"] == "too few cases for a tree"
+    assert model.group_table().note["eleven"] != "too few cases for a tree"
+
+
 def test_no_snp_selected_is_a_result(data):
     model = analyse(
         data,
