@@ -1,9 +1,11 @@
-"""Simulated data whose truth is known."""
+"""Simulated data whose truth is known, and studies of how estimators do on it."""
 
 from skepi.simulate.day_types import make_cities, make_day_types
 from skepi.simulate.heat import make_heat_days
+from skepi.simulate.performance import summarize_study
 from skepi.simulate.profiles import make_profiles
 from skepi.simulate.severity import make_denver_cases, make_severity
+from skepi.simulate.study import run_study
 from skepi.simulate.susceptibility import make_susceptibility
 
 __all__ = [
@@ -14,4 +16,6 @@ __all__ = [
     "make_profiles",
     "make_severity",
     "make_susceptibility",
+    "run_study",
+    "summarize_study",
 ]
