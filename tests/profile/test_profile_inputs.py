@@ -164,7 +164,7 @@ def test_a_constant_exposure_is_named():
 ENDLESS_FITS = """
 import signal
 from skepi import ProfileRegressionDP
-from skepi.inference.chains import tqdm
+from skepi._progress import tqdm
 from skepi.simulate import make_profiles
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
