@@ -1,17 +1,21 @@
-"""The base class of every estimator that takes confounders."""
+"""The base classes of the estimators that take confounders."""
 
 from abc import ABCMeta, abstractmethod
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from skepi._arrays import Floats
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study, tables_of
+from skepi.exceptions import SkepiError, stops_searches
 from skepi.preprocessing.table import Table, remember_columns, table_as_fitted
+
+_REQUESTED = {"confounders": True}
 
 
 class AdjustedEstimator(BaseEstimator, metaclass=ABCMeta):
@@ -61,3 +65,41 @@ class AdjustedEstimator(BaseEstimator, metaclass=ABCMeta):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+class AdjustedClassifier(ClassifierMixin, AdjustedEstimator):
+    """Its classes and probabilities follow from ``predict_log_proba``."""
+
+    __metadata_request__fit: ClassVar = _REQUESTED
+    __metadata_request__predict: ClassVar = _REQUESTED
+    __metadata_request__predict_proba: ClassVar = _REQUESTED
+    __metadata_request__predict_log_proba: ClassVar = _REQUESTED
+    __metadata_request__score: ClassVar = _REQUESTED
+
+    classes_: Any
+
+    @abstractmethod
+    def predict_log_proba(self, X: Any, confounders: Any = None) -> Floats: ...
+
+    def fit(self, X: Any, y: Any, confounders: Any = None) -> Self:
+        if y is None:
+            raise SkepiError("This model requires y to be passed, but the target y is None.")
+        return self._fit_or_keep(X, y=y, confounders=confounders)
+
+    def predict_proba(self, X: Any, confounders: Any = None) -> Floats:
+        """Probabilities in the order of ``classes_``; NaN for incomplete rows.
+
+        Those of a Bayesian model are posterior means.
+        """
+        return np.exp(self.predict_log_proba(X, confounders))
+
+    @stops_searches
+    def predict(self, X: Any, confounders: Any = None) -> Any:
+        """The most probable class."""
+        logs = self.predict_log_proba(X, confounders)
+        if (incomplete := np.isnan(logs[:, 0])).any():
+            raise SkepiError(
+                f"{incomplete.sum()} row(s) have NaN in a column that is needed, first row "
+                f"{incomplete.argmax()}, so they have no class. Drop them, or use predict_proba."
+            )
+        return self.classes_[logs.argmax(axis=1)]

@@ -110,6 +110,10 @@ class Protocol:
         self._match_params(tables)
         return Records.read(self.variables(tables), tables)
 
+    def refuse_strata_and_offset(self, model: str) -> None:
+        if self.design.strata or self.design.offset:
+            raise SkepiError(f"{model} has no strata or offset. Put those factors in the formula.")
+
     def check_exposures(self, names: Iterable[Any], parameter: str) -> None:
         """Refuse a parameter that names something other than exposures."""
         for name in names:

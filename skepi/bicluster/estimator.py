@@ -159,10 +159,7 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
 
     def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
         protocol, table = Protocol.of(tables, [0], self.adjust), tables["X"]
-        if protocol.design.strata or protocol.design.offset:
-            raise SkepiError(
-                "DoubleKMeans has no strata or offset. Put those factors in the formula."
-            )
+        protocol.refuse_strata_and_offset("DoubleKMeans")
         used = {v.name for v in protocol.design.variables if v.source == "X"}
         self.clustered_columns_ = (
             [name for name in table.names if name not in used]

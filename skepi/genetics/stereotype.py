@@ -3,19 +3,18 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import log_softmax
-from sklearn.base import ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_number, error_rate
 from skepi.adjustment import Adjustment
-from skepi.adjustment.estimator import AdjustedEstimator
+from skepi.adjustment.estimator import AdjustedClassifier
 from skepi.adjustment.expression import Variable
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
@@ -25,11 +24,10 @@ from skepi.genetics.levels import Levels, has_order, in_order
 from skepi.preprocessing.table import Table
 
 _LABELS = Variable("y", "label", "y")
-_REQUESTED = {"confounders": True}
 _MOST_LEVELS = 100
 
 
-class OrderedStereotype(ClassifierMixin, AdjustedEstimator):
+class OrderedStereotype(AdjustedClassifier):
     """Regression of an ordinal outcome that gives each level a score.
 
     The model is ``log P(y = k) / P(y = 1) = mu_k + phi_k x'b`` with ``0 = phi_1 <= ... <= phi_K =
@@ -83,12 +81,6 @@ class OrderedStereotype(ClassifierMixin, AdjustedEstimator):
     array([1., 2., 2.])
     """
 
-    __metadata_request__fit: ClassVar = _REQUESTED
-    __metadata_request__predict: ClassVar = _REQUESTED
-    __metadata_request__predict_proba: ClassVar = _REQUESTED
-    __metadata_request__predict_log_proba: ClassVar = _REQUESTED
-    __metadata_request__score: ClassVar = _REQUESTED
-
     def __init__(
         self,
         exposures: Any = None,
@@ -108,30 +100,13 @@ class OrderedStereotype(ClassifierMixin, AdjustedEstimator):
 
     def fit(self, X: Any, y: Any, confounders: Any = None) -> Self:
         """Maximise the likelihood. Rows that lack a value are left out."""
-        if y is None:
-            raise SkepiError("This model requires y to be passed, but the target y is None.")
-        return self._fit_or_keep(X, y=y, confounders=confounders)
+        return super().fit(X, y, confounders)
 
     @stops_searches
     def predict_log_proba(self, X: Any, confounders: Any = None) -> Floats:
         """The log of ``predict_proba``, which is right even where that underflows."""
         records = self._read(X, confounders).complete()
         return records.in_place(self._log_probabilities(records)[:, self._sorted])
-
-    def predict_proba(self, X: Any, confounders: Any = None) -> Floats:
-        """Probabilities in the order of ``classes_``; NaN for incomplete rows."""
-        return np.exp(self.predict_log_proba(X, confounders))
-
-    @stops_searches
-    def predict(self, X: Any, confounders: Any = None) -> Any:
-        """The most probable class."""
-        logs = self.predict_log_proba(X, confounders)
-        if (incomplete := np.isnan(logs[:, 0])).any():
-            raise SkepiError(
-                f"{incomplete.sum()} row(s) have NaN in a column that is needed, first row "
-                f"{incomplete.argmax()}, so they have no class. Drop them, or use predict_proba."
-            )
-        return self.classes_[logs.argmax(axis=1)]
 
     @stops_searches
     def score(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> float:
@@ -185,10 +160,7 @@ class OrderedStereotype(ClassifierMixin, AdjustedEstimator):
 
     def _protocol_of(self, given: dict[str, Table]) -> Protocol:
         protocol = Protocol.of(given, self.exposures, self.adjust)
-        if protocol.design.strata or protocol.design.offset:
-            raise SkepiError(
-                "This model has no strata or offset. Put those factors in the formula."
-            )
+        protocol.refuse_strata_and_offset("This model")
         self._levels = self._levels_of(given["y"])
         return replace(protocol, outcome=_LABELS, date=None)
 

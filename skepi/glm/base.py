@@ -37,10 +37,8 @@ class CountModel(CountRegressor):
         """What messages call each column of effects."""
 
     def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
-        dispersion, study = (
-            fixed_dispersion(self.dispersion),
-            self._study_of(table, protocol, records),
-        )
+        dispersion = fixed_dispersion(self.dispersion)
+        study = self._study_of(table, protocol, records)
         model = self._fit_study(study, self._counts_of(study), dispersion)
         return self._keep(table, model, study.records.dropped)
 

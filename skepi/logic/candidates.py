@@ -125,10 +125,8 @@ class Finding:
         cls, alone: PoissonFit, weather: Weather, candidate: Candidate, settings: Settings
     ) -> "Finding":
         candidate = candidate.placed(weather)
-        base, above = (
-            extend_fit(alone, candidate.design(weather)),
-            weather.above(candidate.indicators),
-        )
+        base = extend_fit(alone, candidate.design(weather))
+        above = weather.above(candidate.indicators)
         path, expression = None, candidate.fixed
         parts: Any = above if above.shape[1] > exact.MOST_INDICATORS else cells_of(above)
         if expression is None:

@@ -18,10 +18,8 @@ from skepi.adjustment.study import Protocol, Study
 from skepi.exceptions import stops_searches
 from skepi.glm.base import CountModel
 from skepi.glm.diagnostics import attributable
-from skepi.inference.serial import Calendar
 from skepi.logic.candidates import Candidate, Settings, Weather
 from skepi.logic.curves import heat_curves
-from skepi.logic.expression import MOST_LEAVES
 from skepi.logic.metrics import ReferenceDays, find_thresholds
 from skepi.logic.plan import Plan, as_rule, lag_pattern, metrics_to_try
 from skepi.logic.plot import (
@@ -32,7 +30,7 @@ from skepi.logic.plot import (
 )
 from skepi.logic.report import HeatReport, RuleFit
 from skepi.logic.rule import Rule
-from skepi.logic.search import blocks_of_time
+from skepi.logic.search import size_and_folds
 from skepi.logic.sensitivity import estimand, sensitivity
 from skepi.logic.stability import Stability, caveat
 from skepi.poisson import Counts
@@ -287,11 +285,7 @@ class LogicHeatRegressor(CountModel):
         )
 
     def _settings(self, study: Study) -> Settings:
-        size, folds = check_count("max_leaves", self.max_leaves, most=MOST_LEAVES), None
-        if isinstance(self.n_leaves, str) and self.n_leaves == "cv":
-            folds = blocks_of_time(Calendar.of(study.dates, study.records.rows).times)
-        else:
-            size = check_count("n_leaves, unless it is 'cv',", self.n_leaves, most=MOST_LEAVES)
+        size, folds = size_and_folds(self.n_leaves, self.max_leaves, study)
         criterion = check_choice("criterion", self.criterion, ("score", "pearson"))
         min_days = check_count("min_days", self.min_days)
         return Settings(criterion, size, min_days, folds, draw_seed(self.random_state))

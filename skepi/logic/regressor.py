@@ -18,12 +18,11 @@ from skepi.exceptions import SkepiError, listed, stops_searches, warn
 from skepi.glm.base import CountModel, required
 from skepi.glm.model import AdjustedFit, ColumnsFit
 from skepi.inference.selection import Allowance
-from skepi.inference.serial import Calendar
 from skepi.logic.additive import AdditiveSearch, Trees, bonferroni
 from skepi.logic.expression import MOST_LEAVES
 from skepi.logic.normal import LeastSquares, NormalFit, explained_share, less_offset, ones_of
 from skepi.logic.rule import Indicator, Rule
-from skepi.logic.search import Path, blocks_of_time, find_path
+from skepi.logic.search import Path, find_path, size_and_folds
 from skepi.logic.target import Target
 from skepi.poisson import Counts, PoissonFit, fit_poisson
 from skepi.poisson.counts import TINY
@@ -203,11 +202,7 @@ class LogicRegressor(CountModel):
 
     def _search(self, study: Study, counts: Counts) -> tuple[list[Trees], Path]:
         n_trees = check_count("n_trees", self.n_trees, most=MOST_LEAVES)
-        largest, folds = check_count("max_leaves", self.max_leaves, most=MOST_LEAVES), None
-        if isinstance(self.n_leaves, str) and self.n_leaves == "cv":
-            folds = blocks_of_time(Calendar.of(study.dates, study.records.rows).times)
-        else:
-            largest = check_count("n_leaves, unless it is 'cv',", self.n_leaves, most=MOST_LEAVES)
+        largest, folds = size_and_folds(self.n_leaves, self.max_leaves, study)
         min_days, seed = check_count("min_days", self.min_days), draw_seed(self.random_state)
         indicators = _binarised(study.exposures, self._protocol.exposures)
 

@@ -86,7 +86,7 @@ class HeatReport:
 
     @cached_property
     def winner(self) -> Finding:
-        return self.findings[int(np.nanargmin(np.nan_to_num(self.qaic, nan=np.inf)))]
+        return self.findings[int(np.argmin(np.nan_to_num(self.qaic, nan=np.inf)))]
 
     @property
     def rule(self) -> Rule:

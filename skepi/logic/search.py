@@ -8,8 +8,11 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Floats, Ints
+from skepi._parameters import check_count
+from skepi.adjustment.study import Study
+from skepi.inference.serial import Calendar
 from skepi.logic import exact
-from skepi.logic.expression import Expression
+from skepi.logic.expression import MOST_LEAVES, Expression
 from skepi.logic.rule import Indicator, Rule
 from skepi.logic.target import Target
 from skepi.poisson.counts import TINY
@@ -86,6 +89,14 @@ class Best:
         """The drop in the sum of squares of the rows outside each subset."""
         slopes = self.totals[1] / (self.information[1] + TINY)
         return 2 * slopes * np.subtract(*self.totals) - slopes**2 * np.subtract(*self.information)
+
+
+def size_and_folds(n_leaves: Any, max_leaves: Any, study: Study) -> tuple[int, Ints | None]:
+    """The largest rule to search for, and the folds if its size is to be cross-validated."""
+    largest = check_count("max_leaves", max_leaves, most=MOST_LEAVES)
+    if isinstance(n_leaves, str) and n_leaves == "cv":
+        return largest, blocks_of_time(Calendar.of(study.dates, study.records.rows).times)
+    return check_count("n_leaves, unless it is 'cv',", n_leaves, most=MOST_LEAVES), None
 
 
 def find_path(

@@ -3,22 +3,21 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Bools, Floats
 from skepi._parameters import check_count, error_rate
 from skepi.adjustment import Adjustment
-from skepi.adjustment.estimator import AdjustedEstimator
+from skepi.adjustment.estimator import AdjustedClassifier
 from skepi.adjustment.expression import Variable
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol
-from skepi.exceptions import SkepiError, check_memory, stops_searches
+from skepi.exceptions import check_memory, stops_searches
 from skepi.multinomial import refits, tables
 from skepi.multinomial.labels import Classes
 from skepi.multinomial.model import Outcome, Settings, StickModel
@@ -28,10 +27,9 @@ from skepi.multinomial.terms import Terms
 from skepi.preprocessing.table import Table
 
 _LABELS = Variable("y", "label", "y", optional=True)
-_REQUESTED = {"confounders": True}
 
 
-class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
+class StickBreakingMultinomial(AdjustedClassifier):
     """Regression of classes of severity on exposures, when a row's class may be one of several.
 
     Each class in turn takes a logistic share of the probability that is left. A row's likelihood is
@@ -88,12 +86,6 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
     ['mild', 'death']
     """
 
-    __metadata_request__fit: ClassVar = _REQUESTED
-    __metadata_request__predict: ClassVar = _REQUESTED
-    __metadata_request__predict_proba: ClassVar = _REQUESTED
-    __metadata_request__predict_log_proba: ClassVar = _REQUESTED
-    __metadata_request__score: ClassVar = _REQUESTED
-
     def __init__(
         self,
         exposures: Any = None,
@@ -134,9 +126,7 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
 
         Rows that lack an exposure or a confounder are left out.
         """
-        if y is None:
-            raise SkepiError("This model requires y to be passed, but the target y is None.")
-        return self._fit_or_keep(X, y=y, confounders=confounders)
+        return super().fit(X, y, confounders)
 
     @stops_searches
     def predict_log_proba(self, X: Any, confounders: Any = None) -> Floats:
@@ -144,26 +134,11 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
         records, design = self._read(X, confounders)
         return records.in_place(self._model.mean_log_probabilities(design)[self._sorted].T)
 
-    def predict_proba(self, X: Any, confounders: Any = None) -> Floats:
-        """Posterior mean probabilities, in the order of ``classes_``; NaN for incomplete rows."""
-        return np.exp(self.predict_log_proba(X, confounders))
-
     def predict_proba_draws(self, X: Any, confounders: Any = None) -> Floats:
         """The draws that ``predict_proba`` averages, shaped (draws, rows, classes)."""
         records, design = self._read(X, confounders)
         draws = np.exp(self._model.log_probabilities(design)[self._sorted].T)
         return records.in_place(draws).swapaxes(0, 1)
-
-    @stops_searches
-    def predict(self, X: Any, confounders: Any = None) -> Any:
-        """The most probable class."""
-        logs = self.predict_log_proba(X, confounders)
-        if (incomplete := np.isnan(logs[:, 0])).any():
-            raise SkepiError(
-                f"{incomplete.sum()} row(s) have NaN in a column that is needed, first row "
-                f"{incomplete.argmax()}, so they have no class. Drop them, or use predict_proba."
-            )
-        return self.classes_[logs.argmax(axis=1)]
 
     @stops_searches
     def score(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> float:
@@ -294,10 +269,7 @@ class StickBreakingMultinomial(ClassifierMixin, AdjustedEstimator):
 
     def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
         protocol = Protocol.of(tables, self.exposures, self.adjust)
-        if protocol.design.strata or protocol.design.offset:
-            raise SkepiError(
-                "This model has no strata or offset. Put those factors in the formula."
-            )
+        protocol.refuse_strata_and_offset("This model")
         self._classes = Classes.of(self.classes, tables["y"].column("y"), tables["y"].labels("y"))
         return replace(protocol, outcome=_LABELS, date=None)
 
