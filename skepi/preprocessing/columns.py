@@ -56,6 +56,7 @@ def as_labels(values: Any, name: str) -> pd.Categorical:
     already categorical: they are far more often one label typed twice than two labels.
     """
     if isinstance(values.dtype, pd.CategoricalDtype):
+        _refuse_rounded_ids(np.asarray(values.dtype.categories), name)
         return _used(values if isinstance(values, pd.Categorical) else pd.Categorical(values))
     codes, levels = pd.factorize(values)
     levels = np.asarray(levels)
@@ -70,6 +71,7 @@ def as_labels(values: Any, name: str) -> pd.Categorical:
         order = np.array(sorted(range(len(texts)), key=texts.__getitem__), dtype=np.intp)
         levels = levels.astype(object, copy=False)
     else:
+        _refuse_rounded_ids(levels, name)
         order = np.argsort(levels)
     rank = np.full(len(levels) + 1, -1)
     rank[order] = np.arange(len(levels))
@@ -101,6 +103,14 @@ def _tidy(codes: Any, levels: Any) -> pd.Categorical:
     if levels.dtype.kind != "O" or all(map(str.strip, map(str, levels.tolist()))):
         return labels
     return labels.set_categories(labels.categories[[bool(str(v).strip()) for v in levels]])
+
+
+def _refuse_rounded_ids(levels: Any, name: str) -> None:
+    if levels.dtype.kind == "f" and (np.spacing(np.abs(levels[np.isfinite(levels)])) > 1).any():
+        raise SkepiError(
+            f"{name!r} holds labels too long for {levels.dtype}, so different ones may have been "
+            "rounded into one. Read the column from its source as text, or with dtype='Int64'."
+        )
 
 
 def _refuse_near_twins(levels: list[str], name: str) -> None:

@@ -1,12 +1,15 @@
 """Read one column as calendar days, however it is spelled. Nothing is guessed."""
 
 import re
+from datetime import datetime, time, timedelta, tzinfo
+from functools import cache
 from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
 
 import numpy as np
 import pandas as pd
 
-from skepi._arrays import Dates
+from skepi._arrays import Dates, Ints
 from skepi.exceptions import SkepiError
 
 _DAY = np.dtype("datetime64[D]")
@@ -21,10 +24,17 @@ _COMPACT = re.compile(r"(\d{4})(\d\d)(\d\d)(?:\.0*)?")
 _WORD = re.compile(r"\d+|[^\d\s,./-]+")
 _YEAR = re.compile(r"[12]\d{3}")
 _CERTAIN = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %B %d")
+_ROUND_TIME = re.compile(r"[ t]?(\d\d?):(\d\d)(?::00(?:\.0+)?)? ?(z|utc|gmt|\+00(?::?00)?)?", re.I)
+_SINCE_1970 = re.compile(r"1970-01-01[T ][\d:]+\.0*[1-9]")
+
+_DAY_SECONDS = 86_400
+_FEW_TIMES = 6  # of day, as stamped on a few cities' days; the times of cases are more varied
 
 
 def as_dates(values: Any, name: str) -> Dates:
     """Calendar days, with NaT for missing or blank. A time of day and its zone are dropped.
+
+    Local midnights that were converted to UTC are refused if that moved them to the day before.
 
     Parameters
     ----------
@@ -50,9 +60,7 @@ def as_dates(values: Any, name: str) -> Dates:
         days = as_dates(np.asarray(levels, dtype=object), name)
         return np.append(days, np.array(["NaT"], dtype=_DAY))[codes]
     if values.dtype.kind == "M":
-        if not isinstance(values.dtype, np.dtype):
-            values = pd.DatetimeIndex(values).tz_localize(None)
-        return np.asarray(values).astype(_DAY)
+        return _read_datetimes(values, name)
     if values.dtype.kind == "f" and values.dtype.itemsize < 8:
         raise SkepiError(
             f"{name!r} is {values.dtype}, which is too coarse to hold yyyymmdd dates exactly. "
@@ -61,8 +69,96 @@ def as_dates(values: Any, name: str) -> Dates:
     cells = np.asarray(values.astype(str) if values.dtype.kind == "S" else values, dtype=object)
     present = ~pd.isna(cells)
     days = np.full(len(cells), "NaT", dtype=_DAY)
-    days[present] = _read_text(list(map(str, cells[present])), name)
+    texts = list(map(str, cells[present]))
+    days[present] = _read_text(texts, name)
+    if ":" in "".join(texts):
+        _check_written_times(texts, days[present], name)
     return days
+
+
+def is_utc(zone: tzinfo | None) -> bool:
+    """Under any of its names. A zone with summer time has no offset without a date."""
+    return zone is not None and zone.utcoffset(None) == timedelta(0)
+
+
+def _read_datetimes(values: Any, name: str) -> Dates:
+    zone = None
+    if not isinstance(values.dtype, np.dtype):
+        index = pd.DatetimeIndex(values)
+        zone, values = index.tz, index.tz_localize(None)
+    stamps = np.asarray(values)
+    days = stamps.astype(_DAY)
+    if (stamps > days).any():
+        stamps = stamps[~np.isnat(stamps)]
+        seconds = stamps.astype("datetime64[s]")
+        if (stamps == seconds).all():
+            if zone is None or is_utc(zone):
+                _refuse_moved_midnights(seconds.astype(np.int64), zone is not None, name)
+        elif (stamps.astype(_DAY) == np.datetime64("1970-01-01")).all():
+            raise _read_as_1970(name)
+    return days
+
+
+def _check_written_times(texts: list[str], days: Dates, name: str) -> None:
+    if _SINCE_1970.match(max(texts)) and not days[~np.isnat(days)].astype(np.int64).any():
+        raise _read_as_1970(name)
+    tails = [text[text.find(":") - 2 :] if ":" in text else "00:00" for text in texts]
+    codes, clocks = pd.factorize(np.array(tails, dtype=object))
+    found = [match for clock in clocks if (match := _ROUND_TIME.fullmatch(clock.strip()))]
+    if len(found) == len(clocks):
+        times = np.array([3600 * int(match[1]) + 60 * int(match[2]) for match in found])
+        known = ~np.isnat(days)
+        seconds = days[known].astype(np.int64) * _DAY_SECONDS + times[codes[known]]
+        _refuse_moved_midnights(seconds, any(match[3] for match in found), name)
+
+
+def _read_as_1970(name: str) -> SkepiError:
+    return SkepiError(
+        f"Every date in {name!r} is 1970-01-01, as when numbers such as 20010325 are taken for "
+        "fractions of a second. Pass yyyymmdd numbers as they are, or convert them with "
+        "pandas.to_datetime(..., format='%Y%m%d')."
+    )
+
+
+def _refuse_moved_midnights(seconds: Ints, in_utc: bool, name: str) -> None:
+    if _are_moved_midnights(seconds, in_utc):
+        example = np.datetime64(int(seconds[np.argmax(seconds % _DAY_SECONDS)]), "s")
+        steps = "" if in_utc else ".dt.tz_localize('UTC')"
+        raise SkepiError(
+            f"{name!r} seems to hold local midnights stored as UTC, such as {example}, so days "
+            "would be read as the day before. Convert the datetimes to the place's time zone, as "
+            f"with {steps}.dt.tz_convert('Europe/Berlin'), or in polars .dt.convert_time_zone(). "
+            "If the days are right as written, drop the times with .dt.date."
+        )
+
+
+def _are_moved_midnights(seconds: Ints, in_utc: bool) -> bool:
+    """Whether these are the starts of days east of Greenwich. To the west, the day is kept."""
+    times = pd.unique(seconds % _DAY_SECONDS)
+    if not times.any() or len(times) > _FEW_TIMES or (times % 900).any():
+        return False
+    seconds = np.unique(seconds)
+    if len(seconds) < 3 * len(times):  # too few to show a pattern
+        return False
+    several_zones = len(seconds) > 1.5 * len(np.unique(seconds // _DAY_SECONDS))
+    if len(times) == 1 or several_zones:
+        return in_utc and bool(((times == 0) | (times > _DAY_SECONDS / 2)).all())
+    # The days on which the time shifts tell midnight in Auckland from noon in London.
+    instants = seconds.tolist()
+    return any(all(_starts_eastern_day(t, zone) for t in instants) for zone in _zones())
+
+
+def _starts_eastern_day(second: int, zone: ZoneInfo) -> bool:
+    local = datetime.fromtimestamp(second, zone)
+    if (local.utcoffset() or timedelta(0)) < timedelta(0):
+        return False
+    # Where clocks go forward at midnight, that day starts at one.
+    return local.time() == time(0) or datetime.fromtimestamp(second - 1, zone).day != local.day
+
+
+@cache
+def _zones() -> list[ZoneInfo]:
+    return [*map(ZoneInfo, available_timezones())]
 
 
 def _read_text(texts: list[str], name: str) -> Dates:

@@ -141,7 +141,7 @@ class _ByDate(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):
         """The training columns' names, then the new ones."""
         called = input_names(self, input_features)
         own = self._new_names(self.columns_)
-        new = self._new_names([called[column] for column in self.columns_])
+        new = self._new_names([called.get(column, column) for column in self.columns_])
         added = [name for name, as_fitted in zip(new, own, strict=True) if as_fitted not in called]
         return np.array([*called.values(), *added], dtype=object)
 

@@ -23,6 +23,9 @@ from skepi.preprocessing.dates import as_dates
 class Table:
     """Columns by name. Only the columns that are asked for are read.
 
+    A level of a pandas index is read like a column if no column has its name, and an unnamed index
+    of dates answers to ``date``. Neither is among ``names``.
+
     Attributes
     ----------
     names : list of str
@@ -44,6 +47,7 @@ class Table:
         elif nw.dependencies.is_into_dataframe(data):
             self.data = nw.from_native(data, eager_only=True)
         else:
+            _refuse_lazy(data, role)
             self.data = _as_matrix(data, role)
         self.n_rows, width = self.data.shape
         self._labels = columns = list(getattr(self.data, "columns", ()))
@@ -60,6 +64,7 @@ class Table:
             table = cls(data[:, None], role)  # far quicker than making a frame
             table.names, table.named, table.index = [role], True, index
             return table
+        _refuse_lazy(data, role)
         if nw.dependencies.is_into_dataframe(data) or sparse.issparse(data):
             return cls(data, role)
         if nw.dependencies.is_into_series(data) and not isinstance(data, pd.Series):
@@ -86,6 +91,8 @@ class Table:
 
     def column(self, name: str) -> Any:
         """The column's values, as a NumPy or pandas array."""
+        if (level := self._level(name)) is not None:
+            return level.to_numpy() if isinstance(level.dtype, np.dtype) else level.array
         position = self._position(name)
         if isinstance(self.data, np.ndarray):
             return self.data[:, position]
@@ -116,6 +123,8 @@ class Table:
     def block(self, names: list[str]) -> Any:
         """Like ``matrix``, but quick for many columns: numbers keep their dtype, unchecked."""
         whole = names == self.names
+        if not whole and any(self._level(name) is not None for name in names):
+            return self.matrix(names)
         if isinstance(self.data, np.ndarray) and self.data.dtype.kind in "fiub":
             return self.data if whole else self.data[:, [*map(self._position, names)]]
         if isinstance(self.data, pd.DataFrame):
@@ -143,12 +152,22 @@ class Table:
 
     def _name(self, key: Any) -> str:
         if isinstance(key, str):
-            return self.names[self._position(key)]
+            return self.names[self._position(key)] if self._level(key) is None else key
         if isinstance(key, Integral) and not isinstance(key, bool):
             if -len(self.names) <= int(key) < len(self.names):
                 return self.names[int(key)]
             raise SkepiError(f"{self.role} has {len(self.names)} columns, so no position {key}.")
         raise SkepiError(f"Columns are chosen by name or by position, not by {key!r}.")
+
+    def _level(self, name: str) -> pd.Index | None:
+        """The level of the index that stands in for a column."""
+        index = self.index
+        if index is None:
+            return None
+        if index.names.count(name) == 1:
+            return None if name in self.names else index.get_level_values(name)
+        dated = isinstance(index, pd.DatetimeIndex | pd.PeriodIndex) and index.name is None
+        return index if dated and name == "date" and name not in self.names else None
 
     def _position(self, name: str) -> int:
         if self._indexed is not self.names:  # the names may be replaced, but never edited
@@ -161,11 +180,15 @@ class Table:
         raise SkepiError(f"{self.role} has no column {name!r}. {self._hint(name)}")
 
     def _hint(self, name: str) -> str:
-        if self.index is not None and name in self.index.names:
-            return "It is in the index: call reset_index() first."
+        if any(isinstance(label, tuple) for label in self._labels):
+            return (
+                "Its columns are a MultiIndex. Give each a single name, as with "
+                f"{self.role}.columns = ['_'.join(filter(None, c)) for c in {self.role}.columns]."
+            )
         if not self.named:
             return f"It has no column names, so its columns are called {listed(self.names)}."
-        folded = {known.casefold(): known for known in self.names}
+        levels = [] if self.index is None else [n for n in self.index.names if isinstance(n, str)]
+        folded = {known.casefold(): known for known in [*levels, *self.names]}
         nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0.5)
         if nearest:
             return f"Did you mean {folded[nearest[0]]!r}?"
@@ -202,6 +225,14 @@ def input_names(estimator: Any, input_features: Any) -> dict[str, str]:
     return dict(zip(names(estimator), names(estimator, input_features), strict=True))
 
 
+def _refuse_lazy(data: Any, role: str) -> None:
+    if isinstance(nw.from_native(data, pass_through=True), nw.LazyFrame):
+        raise SkepiError(
+            f"{role} is a lazy frame, whose rows are not in memory. Call .collect() on a polars "
+            "frame first, or .compute() on a Dask one."
+        )
+
+
 def _as_matrix(data: Any, role: str) -> Any:
     if isinstance(data, np.ma.MaskedArray):  # as netCDF gives; check_array would drop the mask
         data = np.ma.filled(data.astype(float if data.dtype.kind in "fiub" else object), np.nan)
@@ -223,10 +254,13 @@ def _as_matrix(data: Any, role: str) -> Any:
 
 
 def _plain(series: Any) -> Any:
-    """The values of a polars or Arrow column, with dates on their local clock."""
-    if (dtype := series.dtype) == nw.Datetime:
-        series = series.dt.replace_time_zone(None)
+    """The values of a polars or Arrow column, with their time zone and all their digits."""
+    if (dtype := series.dtype) == nw.Datetime and dtype.time_zone:
+        utc = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.DatetimeIndex(utc, tz="UTC").tz_convert(dtype.time_zone).array
     values = series.to_numpy()
+    if dtype.is_integer() and values.dtype.kind == "f" and (np.abs(values) >= 2**53).any():
+        return np.array(series.to_list(), dtype=object)  # a null made floats of them
     if dtype == nw.Enum:
         return pd.Categorical(values, categories=dtype.categories)
     return pd.Categorical(values) if dtype == nw.Categorical else values

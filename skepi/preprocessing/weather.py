@@ -8,6 +8,7 @@ import pandas as pd
 from skepi._arrays import Floats
 from skepi._parameters import check_choice, check_count
 from skepi.exceptions import SkepiError, TooFewDaysError, warn
+from skepi.preprocessing.dates import is_utc
 from skepi.preprocessing.table import Table
 
 _SCALES = {"C": (0.0, 1.0), "F": (32.0, 1.8)}  # the reading at freezing, and degrees per kelvin
@@ -219,7 +220,7 @@ def _local_clock(values: Any, name: str) -> pd.Series:
     """Times as their own clock shows them, without the zone."""
     times = pd.Series(values)
     if times.dtype.kind == "M":
-        in_utc, clock = str(times.dt.tz) == "UTC", times.dt.tz_localize(None)
+        in_utc, clock = is_utc(times.dt.tz), times.dt.tz_localize(None)
     else:
         text = times.astype("string").str.strip().fillna("")
         in_utc = bool(text[text != ""].str.endswith(("Z", "+00:00")).all())

@@ -85,7 +85,7 @@ def test_selection(kind, selection, names):
         (pd.DataFrame(COLUMNS), ["o3", 2], "selected twice"),
         (pd.DataFrame(COLUMNS), 4, "no position 4"),
         (pd.DataFrame(COLUMNS), [True], "by name or by position"),
-        (pd.DataFrame({"date": [1], "death": [1]}).set_index("date"), "date", "reset_index"),
+        (pd.DataFrame({"date": [1], "death": [1]}).set_index("date"), "Date", "mean .date."),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "a", "2 columns called 'a'"),
         (np.ones((2, 2)), "o3", "called 'x0', 'x1'"),
         (np.ones(3), 0, "dense 2D array"),
