@@ -57,12 +57,13 @@ def listed(items: Iterable[object], most: int = 5) -> str:
     return text if len(items) <= most else f"{text} and {len(items) - most} more"
 
 
-def check_memory(n_rows: int, n_columns: int, what: str, remedy: str) -> None:
-    """Refuse a float matrix over ``MEMORY_LIMIT`` before it is built."""
-    size = 8 * n_rows * n_columns
+def check_memory(n_rows: int, n_columns: int, what: str, remedy: str, copies: int = 1) -> None:
+    """Refuse ``copies`` of a float matrix over ``MEMORY_LIMIT`` before they are built."""
+    size = 8 * n_rows * n_columns * copies
     if size > MEMORY_LIMIT:
+        each = "a" if copies == 1 else f"{copies} working copies of a"
         raise SkepiError(
-            f"{what} would need a {n_rows:,} x {n_columns:,} matrix ({size / 2**30:.1f} GiB), "
+            f"{what} would need {each} {n_rows:,} x {n_columns:,} matrix ({size / 2**30:.1f} GiB), "
             f"over the limit of {MEMORY_LIMIT / 2**30:.3g} GiB. {remedy}"
         )
 

@@ -210,6 +210,6 @@ def quoted(column: str) -> str:
         raise SkepiError(f"Expected a column name, not a {type(column).__name__}.")
     if column.isascii() and column.isidentifier() and not keyword.iskeyword(column):
         return column
-    if set(column) & set("`'\"\\\n"):
+    if set(column) & set("`\\\n"):
         raise SkepiError(f"The column name {column!r} cannot stand in a formula. Rename it.")
     return f"`{column}`"

@@ -14,10 +14,10 @@ from scipy import sparse
 
 from skepi._arrays import Floats
 from skepi.adjustment.expression import Expression, Variable
-from skepi.adjustment.matrix import Column, as_matrix
+from skepi.adjustment.matrix import Column, as_matrix, check_width
 from skepi.adjustment.seasons import Months
 from skepi.adjustment.terms import WITHOUT_ADJUSTMENT, finite, plain
-from skepi.exceptions import SkepiError, check_memory, listed
+from skepi.exceptions import SkepiError, listed
 from skepi.poisson.blocks import Matrix, dense
 from skepi.preprocessing.columns import as_labels, as_numbers
 
@@ -106,12 +106,17 @@ class Design:
         in_terms = dict.fromkeys(e for term in self.terms for e in term)
         values = {e: self._evaluate(e, readings, n_rows) for e in in_terms}
         present = {frozenset(term) for term in ((), *self.terms)}
-        columns: list[tuple[str, Column, Term]] = []
-        for term in self.terms:
-            # As in R, a factor loses its first level if the term without it is in the model.
-            blocks = [self._encode(e, values[e], frozenset(term) - {e} in present) for e in term]
-            _check_width(n_rows, len(columns) + prod(map(len, blocks)))
-            columns += [(name, column, term) for name, column in reduce(_interact, blocks).items()]
+        # As in R, a factor loses its first level if the term without it is in the model.
+        factors = [
+            [self._encode(e, values[e], frozenset(term) - {e} in present) for e in term]
+            for term in self.terms
+        ]
+        check_width(n_rows, sum(prod(map(len, blocks)) for blocks in factors))
+        columns = [
+            (name, column, term)
+            for term, blocks in zip(self.terms, factors, strict=True)
+            for name, column in reduce(_interact, blocks).items()
+        ]
         offset = self.offset
         return Confounding(
             as_matrix([column for _, column, _ in columns], n_rows),
@@ -152,7 +157,7 @@ def _dummies(
         if encoder and trained is not None and memory.levels.isin(trained).all():
             memory.levels = trained  # a contrast may name a level that these rows lack
     codes = match_labels(labels, memory.levels, f"level of {text}")
-    _check_width(len(codes), len(memory.levels))
+    check_width(len(codes), len(memory.levels) - reduced)
     if encoder is None or (trained is not None and memory.levels is not trained):
         kept = list(enumerate(memory.levels))[int(reduced) :]
         return {f"{text}[{level}]": Column.of_level(codes, k) for k, level in kept}
@@ -162,10 +167,6 @@ def _dummies(
     except ValueError as error:
         raise SkepiError(f"Cannot code {text!r}: {error}") from error
     return {f"{text}[{k}]": Column(np.asarray(v, dtype=float)[codes]) for k, v in coding.items()}
-
-
-def _check_width(n_rows: int, width: int) -> None:
-    check_memory(n_rows, width, "The confounders", "Absorb large factors with strata=.")
 
 
 def is_categorical(values: Any) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from skepi._arrays import Floats, Ints
+from skepi.exceptions import check_memory
 from skepi.poisson.blocks import MANY_COLUMNS, Matrix
 
 _FILLED = 0.25  # the share of a matrix's cells in use, above which it is stored whole
@@ -37,6 +38,16 @@ class Column:
             return other * self
         rows, i, j = np.intersect1d(self.rows, other.rows, assume_unique=True, return_indices=True)
         return Column(self.values[i] * other.values[j], rows)
+
+
+def check_width(n_rows: int, width: int) -> None:
+    """Refuse confounders that no fit would have room for, before their columns are built."""
+    remedy = (
+        "Move a factor with many levels, such as the city, from the formula to strata=, where it "
+        "needs no columns: strata='city:year(date):month(date):weekday(date)' also takes the "
+        "place of a spline of time for each city. Or use fewer terms, or fit each city apart."
+    )
+    check_memory(max(n_rows, width), width, "The confounders", remedy, copies=4)
 
 
 def as_matrix(columns: Sequence[Column], n_rows: int) -> Matrix:

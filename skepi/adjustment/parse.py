@@ -37,15 +37,18 @@ _FROM_R = {
     "s": "For a smooth term, write a natural spline such as ns(x, 4).",
     "crossbasis": "Add lags or moving averages with skepi.preprocessing, and give each its ns().",
 }
+_R_OPERATORS = {
+    "%in%": "For x nested in g, write x:g. For membership, write I(x.isin([6, 7, 8])).",
+    "%/%": "For whole division, write I(x // 7).",
+    "%%": "For a remainder, write I(x % 7).",
+    "%*%": "For a product, write I(x * z).",
+}
 
 
 @lru_cache(maxsize=256)
 def parse_terms(text: str, bare: Role) -> tuple[tuple[Expression, ...], ...]:
     """The terms of a formula, without the intercept. ``bare`` is the role of a lone column."""
-    if found := re.search(
-        rf"(?<![\w.])({'|'.join(map(re.escape, _FROM_R))})\(", re.sub(_QUOTED, "", text)
-    ):
-        raise SkepiError(f"A formula has no {found[1]}(). {_FROM_R[found[1]]}")
+    _refuse_r_spellings(re.sub(_QUOTED, "_", text))
     # formulaic trips on a quoted keyword, and respells names such as `µg`, so it sees stand-ins.
     parts = re.split(_QUOTED, _quote_dotted(text))
     hidden = "".join(f"_name{parts.index(p)}_" if re.fullmatch("`.+`", p) else p for p in parts)
@@ -71,6 +74,14 @@ def parse_terms(text: str, bare: Role) -> tuple[tuple[Expression, ...], ...]:
         for term in formula
     )
     return tuple(term for term in terms if term)
+
+
+def _refuse_r_spellings(code: str) -> None:
+    if found := re.search(rf"(?<![\w.])({'|'.join(map(re.escape, _FROM_R))})\(", code):
+        raise SkepiError(f"A formula has no {found[1]}(). {_FROM_R[found[1]]}")
+    for operator, advice in _R_OPERATORS.items():
+        if operator in code:  # formulaic would take some of these, with another meaning
+            raise SkepiError(f"A formula has no {operator}. {advice}")
 
 
 def _refuse_lone_powers(text: str) -> None:
@@ -148,6 +159,8 @@ class _Aliaser(ast.NodeTransformer):
             return _code(f"pd.Series({alias})" if series else alias)
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
             raise SkepiError(f"For a power, write ** in place of ^ in {ast.unparse(node)!r}.")
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            node.left = _counted(node.left)
         if isinstance(node, ast.Compare):
             return self._compare(node)
         return self._call(node) if isinstance(node, ast.Call) else self.generic_visit(node)
@@ -161,6 +174,11 @@ class _Aliaser(ast.NodeTransformer):
     def _compare(self, node: ast.Compare) -> ast.Compare:
         outer, self.optional = self.optional, False  # else a missing value would pass as False
         sides = [node.left, *node.comparators]
+        if any(map(_joins_bare_value, sides)):
+            raise SkepiError(
+                f"In {ast.unparse(node)!r}, & and | come before the comparison, unlike in R. Put "
+                "each comparison in brackets, as in I((tmax > 30) & (tmin > 20))."
+            )
         role = _role_beside(sides) if isinstance(node.ops[0], ast.Eq | ast.NotEq) else "argument"
         node.left, *node.comparators = (self.visit(side, role) for side in sides)
         self.optional = outer
@@ -206,6 +224,30 @@ class _Aliaser(ast.NodeTransformer):
         if function != "C":  # the rest of C() names a contrast
             node.args[1:] = map(self.visit, node.args[1:])
             node.keywords = [self.visit(word) for word in node.keywords]
+
+
+def _is_condition(node: ast.expr) -> bool:
+    match node:
+        case (
+            ast.Compare() | ast.Call(func=ast.Attribute(attr="isin" | "between" | "isna" | "notna"))
+        ):
+            return True
+        case ast.UnaryOp(op=ast.Invert(), operand=operand):
+            return _is_condition(operand)
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr() | ast.Mult(), left=left, right=right):
+            return _is_condition(left) and _is_condition(right)
+    return False
+
+
+def _counted(node: ast.expr) -> ast.expr:
+    """A condition as 0 or 1, since the sum of two is a count in R but their union in pandas."""
+    return ast.BinOp(ast.Constant(1), ast.Mult(), node) if _is_condition(node) else node
+
+
+def _joins_bare_value(node: ast.expr) -> bool:
+    """As in ``x > 30 & (z > 20)``, which Python reads as ``x > (30 & (z > 20))``."""
+    joins = isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
+    return joins and not _is_condition(node)
 
 
 def _date_in_season(node: ast.Call) -> Variable:

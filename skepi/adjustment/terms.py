@@ -4,6 +4,7 @@ A function in ``STATEFUL`` is also passed ``_name``, its term's text, and ``_sta
 fills on the training rows. Only ``_state["carried"]`` outlives a refit on other rows.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
@@ -14,6 +15,7 @@ from formulaic import FactorValues
 from formulaic.transforms import TRANSFORMS
 
 from skepi._arrays import Dates, Floats, Ints
+from skepi.adjustment.matrix import check_width
 from skepi.adjustment.seasons import check_season, periods, season_days, season_years
 from skepi.exceptions import ExtrapolationWarning, SkepiError, TooFewDaysError, listed, warn
 from skepi.preprocessing.columns import as_labels, as_numbers
@@ -126,7 +128,25 @@ def holiday(date: Any, country: str | Sequence[Any], subdiv: str | None = None) 
 def _holidays(country: str, subdiv: str | None, years: tuple[int, ...]) -> Dates:
     from holidays import country_holidays
 
-    return np.array(list(country_holidays(country, subdiv, years)), dtype="datetime64[D]")
+    if subdiv:
+        whole = country_holidays(country)
+        known = {
+            code.casefold(): code for code in (*whole.subdivisions_aliases, *whole.subdivisions)
+        }
+        subdiv = known.get(str(subdiv).casefold(), subdiv)
+    remedy = "Give the holidays as a list of dates, as in holiday(date, ['2001-01-01', ...])."
+    try:
+        # India's calendar only warns of years whose movable feasts it lacks.
+        with warnings.catch_warnings(action="error", category=UserWarning):
+            calendar = country_holidays(country, subdiv, years)
+    except UserWarning as warning:
+        raise SkepiError(f"The calendar of {country} is incomplete. {warning} {remedy}") from None
+    if lacking := [y for y in years if not calendar.start_year <= y <= calendar.end_year]:
+        raise SkepiError(
+            f"The calendar of {country} covers {calendar.start_year} to {calendar.end_year}, so "
+            f"the holidays of {listed(lacking, 3)} would pass for working days. {remedy}"
+        )
+    return np.array(list(calendar), dtype="datetime64[D]")
 
 
 def category(values: Any) -> pd.Series:
@@ -188,6 +208,7 @@ def ns(
         placed = Knots.place(values, df, inner, ends, _name)
         per_year = per_year or (placed.df / years if dated else None)
         _state["carried"] = {"dated": dated, "per_year": per_year, "boundary": placed.boundary}
+    check_width(len(values), placed.df)
     _state["knots"] = placed
     return placed.basis(values)
 
