@@ -208,6 +208,7 @@ class LogicRegressor(CountModel):
         return ones_of(study) if self._normal else super()._counts_of(study)
 
     def _fit_study(self, study: Study, counts: Counts, dispersion: float | None) -> AdjustedFit:
+        self._binary = _is_binary(study.exposures)
         models, path = self._search(study, counts)
         indicators = [Indicator(name) for name in self._protocol.exposures]
         rules = [tuple(Rule.of(tree, indicators) for tree in trees) for trees in models]
@@ -261,6 +262,12 @@ class LogicRegressor(CountModel):
         return table.set_axis(pd.Index(self._effect_names(), name="rule"))
 
     def _columns(self, exposures: Floats) -> Floats:
+        used = np.isin(self._protocol.exposures, [c for rule in self.rules_ for c in rule.columns])
+        if (recoded := used & self._binary & ~_is_binary(exposures)).any():
+            raise SkepiError(
+                f"{listed(np.array(self._protocol.exposures)[recoded])} held only 0 and 1 in fit, "
+                "and now holds other values. Code it as it was: 1 for yes and 0 for no."
+            )
         columns = [rule.holds(exposures, self._protocol.exposures) for rule in self.rules_]
         return np.array(columns, dtype=float).reshape(len(columns), len(exposures)).T
 
@@ -274,8 +281,18 @@ class LogicRegressor(CountModel):
         return tags
 
 
+def _is_binary(exposures: Floats) -> Bools:
+    return np.asarray(((exposures == 0) | (exposures == 1)).all(axis=0))
+
+
 def _binarised(exposures: Floats, names: list[str]) -> Bools:
-    if (other := ~np.isin(exposures, (0, 1)).all(axis=0)).any():
+    ones, twos = exposures == 1, exposures == 2
+    if (coded := (ones | twos).all(axis=0) & ones.any(axis=0) & twos.any(axis=0)).any():
+        raise SkepiError(
+            f"{listed(np.array(names)[coded])} is coded 1 and 2, and both would be read as yes. "
+            "Pass a column that is true for yes, such as X['smoker'] == 1."
+        )
+    if (other := ~_is_binary(exposures)).any():
         warn(
             f"The values of {listed(np.array(names)[other])} are not all 0 or 1, so they are read "
             "as 'above 0'. For another threshold, pass a column such as X['t'] > 30."

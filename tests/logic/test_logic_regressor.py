@@ -174,3 +174,15 @@ def test_without_a_possible_rule_it_is_the_adjustment_alone(family, n_trees):
 def test_bad_parameters_are_named(bad):
     with pytest.raises(SkepiError, match=next(iter(bad))):
         LogicRegressor(NAMES, **bad).fit(*make("poisson"))
+
+
+def test_yes_and_no_coded_as_1_and_2_are_refused():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.integers(2, size=(300, 2)), columns=["a", "b"])
+    y, recoded = rng.poisson(10 + 10 * X.a), X.assign(a=2 - X.a)
+    with pytest.raises(SkepiError, match="'a' is coded 1 and 2"):
+        LogicRegressor(n_leaves=1).fit(recoded, y)
+    model = LogicRegressor(n_leaves=1).fit(X, y)
+    for call in (model.predict, model.predict_rate_ratio, lambda X: model.score(X, y)):
+        with pytest.raises(SkepiError, match="'a' held only 0 and 1"):
+            call(recoded)
