@@ -19,6 +19,7 @@ from skepi.exceptions import stops_searches
 from skepi.glm.base import CountModel
 from skepi.glm.diagnostics import attributable
 from skepi.logic.candidates import Candidate, Settings, Weather
+from skepi.logic.climate import Climate, months_of, refuse_cold_season
 from skepi.logic.curves import heat_curves
 from skepi.logic.metrics import ReferenceDays, find_thresholds
 from skepi.logic.plan import Plan, as_rule, lag_pattern, metrics_to_try
@@ -280,6 +281,7 @@ class LogicHeatRegressor(CountModel):
         rule = as_rule(self.rule)
         pattern = lag_pattern(rule) if rule else None
         if rule and not pattern:
+            rule._check_units(table)
             return plan.given(rule)
         dates = table.dates(protocol.date) if protocol.date else None
         days = ReferenceDays(dates, protocol.months, self.quantile_of, self.reference_period)
@@ -289,6 +291,25 @@ class LogicHeatRegressor(CountModel):
             if self.combine and not rule
             else plan.apart(thresholds, pattern)
         )
+
+    def _study_of(self, table: Table, protocol: Protocol, records: Records) -> Study:
+        study, lags = super()._study_of(table, protocol, records), self._plan.metrics
+        date = protocol.date
+        months = months_of(table.dates(date)) if date else np.zeros(table.n_rows, dtype=np.intp)
+        metrics = {name: table.numbers(columns[0]) for name, columns in lags.items()}
+        climates = {
+            name: climate
+            for name, values in metrics.items()
+            if (climate := Climate.of(values, months, date))
+        }
+        refuse_cold_season(metrics, climates, months, study.records.rows, protocol.months)
+        self._climates = {column: climates[name] for name in climates for column in lags[name]}
+        return study
+
+    def _tables(self, X: Any, **given: Any) -> dict[str, Table]:
+        tables = super()._tables(X, **given)
+        self.rule_._check_units(tables["X"], self._protocol.exposures)
+        return tables
 
     def _settings(self, study: Study) -> Settings:
         size, folds = size_and_folds(self.n_leaves, self.max_leaves, study)
@@ -305,7 +326,8 @@ class LogicHeatRegressor(CountModel):
         needed = {*report.rule.columns}.union(*(curve.columns for curve in winner.curves))
         exposures = [name for name in weather.names if name in needed]
         self._protocol = replace(self._protocol, exposures=exposures)
-        self.rule_, self.metric_, self.threshold_ = report.rule, winner.metric, winner.threshold
+        self.rule_ = report.rule._learned_in(self._climates)
+        self.metric_, self.threshold_ = winner.metric, winner.threshold
         self.n_leaves_ = self.rule_.n_leaves
         self.candidates_, self.path_ = report.candidates(), report.path()
         return report.model

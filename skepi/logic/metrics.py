@@ -9,8 +9,8 @@ import numpy as np
 
 from skepi._arrays import Bools, Dates, Floats
 from skepi._parameters import check_choice, check_names, check_numbers, check_quantiles
-from skepi.adjustment.terms import month
 from skepi.exceptions import SkepiError, listed, warn
+from skepi.logic.climate import months_of
 from skepi.preprocessing.dates import as_dates
 from skepi.preprocessing.table import Table
 
@@ -107,8 +107,7 @@ class ReferenceDays:
             if reference_period is not None:
                 raise SkepiError("reference_period needs dates. Name their column with date=.")
             return
-        self.kept, self.months = ~np.isnat(dates), np.zeros(len(dates), dtype=np.intp)
-        self.months[self.kept] = month(dates[self.kept])
+        self.kept, self.months = ~np.isnat(dates), months_of(dates)
         if reference_period is not None:
             first, last = _period(reference_period)
             self.kept &= (dates >= first) & (dates <= last)

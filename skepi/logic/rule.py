@@ -3,7 +3,8 @@
 import ast
 import keyword
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from skepi._arrays import Bools, Floats
 from skepi.exceptions import SkepiError
 from skepi.inference.describe import spell_cut
 from skepi.logic import exact
+from skepi.logic.climate import Climate
 from skepi.logic.expression import (
     MOST_LEAVES,
     Clause,
@@ -74,6 +76,8 @@ class Rule:
     array([1., 0.])
     """
 
+    _climates: Mapping[str, Climate] = {}  # by column, if it was learned from weather
+
     def __init__(self, text: str) -> None:
         self._settle(*_parse(text))
 
@@ -120,9 +124,24 @@ class Rule:
         return list(dict.fromkeys(indicator.column for indicator in self.indicators))
 
     def evaluate(self, X: Any) -> Floats:
-        """1 on the rows where the rule holds, 0 where not, and NaN where a column is missing."""
-        values = Table(X).matrix(self.columns)
+        """1 on the rows where the rule holds, 0 where not, and NaN where a column is missing.
+
+        A rule that a heat model learned refuses weather in other units.
+        """
+        table = Table(X)
+        self._check_units(table)
+        values = table.matrix(self.columns)
         return np.where(np.isnan(values).any(axis=1), np.nan, self.holds(values, self.columns))
+
+    def _learned_in(self, climates: Mapping[str, Climate]) -> "Rule":
+        rule = copy(self)
+        rule._climates = climates
+        return rule
+
+    def _check_units(self, table: Table, columns: Sequence[str] = ()) -> None:
+        for column in columns or self.columns:
+            if column in self._climates and column in table.names:
+                self._climates[column].check(table, column)
 
     def holds(self, values: Floats, columns: list[str]) -> Bools:
         """On complete rows of these columns."""
@@ -166,11 +185,12 @@ class Rule:
         return hash(self._key())
 
     def __invert__(self) -> "Rule":
-        return Rule.of(~self.tree, self.indicators)
+        return Rule.of(~self.tree, self.indicators)._learned_in(self._climates)
 
     def __and__(self, other: "Rule") -> "Rule":
         shifted = other.tree.renumbered([len(self.indicators) + j for j in range(MOST_LEAVES)])
-        return Rule.of(join(True, self.tree, shifted), self.indicators + other.indicators)
+        both = Rule.of(join(True, self.tree, shifted), self.indicators + other.indicators)
+        return both._learned_in({**self._climates, **other._climates})
 
     def __or__(self, other: "Rule") -> "Rule":
         return ~(~self & ~other)
