@@ -13,6 +13,7 @@ from skepi.adjustment.parse import parse_expression, parse_terms
 from skepi.adjustment.records import Records
 from skepi.adjustment.seasons import check_season, month_starts
 from skepi.exceptions import SkepiError
+from skepi.preprocessing.series import DatedArray, find_series_dates
 from skepi.preprocessing.table import Table, remember_columns, table_as_fitted
 
 _EXAMPLES = {"formula": "rain + ns(tmax, 3)", "strata": "year:month", "offset": "log(population)"}
@@ -40,8 +41,8 @@ class Adjustment(BaseEstimator):
     >>> import pandas as pd
     >>> days = pd.DataFrame({"date": ["2024-01-01", "2024-01-02"], "rain": [0.0, 3.5]})
     >>> adjust = Adjustment("rain", strata="year(date):month(date):weekday(date)")
-    >>> adjust.fit(days).matrices(days)["strata"]
-    array(['2024:1:0', '2024:1:1'], dtype=object)
+    >>> adjust.fit(days).matrices(days)["strata"].tolist()
+    ['2024:1:0', '2024:1:1']
     """
 
     def __init__(
@@ -153,7 +154,7 @@ class Adjustment(BaseEstimator):
         """The fit params for these rows: those of ``confounders``, ``strata``, ``offset`` in use.
 
         Every row keeps its place. One that is incomplete or out of season holds NaN, and None as
-        its stratum.
+        its stratum. The arrays of a daily series carry its dates to the model that is given them.
         """
         check_is_fitted(self)
         tables = {"X": table_as_fitted(self, frame)}
@@ -166,7 +167,10 @@ class Adjustment(BaseEstimator):
             params["strata"] = records.in_place(np.asarray(built.strata, dtype=object), None)
         if built.offset is not None:
             params["offset"] = records.in_place(built.offset)
-        return params
+        dates = find_series_dates(tables, self.design_.date)
+        if dates is None:
+            return params
+        return {name: DatedArray.of(values, dates) for name, values in params.items()}
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The names of the columns of ``matrices(frame)["confounders"]``."""

@@ -5,20 +5,21 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
+from skepi._searches import SearchCandidate, name_subsampling, stops_searches
 from skepi.adjustment.records import NO_ROWS, Records
 from skepi.adjustment.study import Protocol, Study, tables_of
-from skepi.exceptions import SkepiError, TooFewDaysError, stops_searches
+from skepi.exceptions import SkepiError, TooFewDaysError
 from skepi.preprocessing.table import Table, remember_columns, table_as_fitted
 
 _REQUESTED = {"confounders": True}
 
 
-class AdjustedEstimator(BaseEstimator, metaclass=ABCMeta):
+class AdjustedEstimator(SearchCandidate, metaclass=ABCMeta):
     """It reads X, y and the fit params, and is left as it was by a fit that fails."""
 
     exposures: Any
@@ -38,7 +39,8 @@ class AdjustedEstimator(BaseEstimator, metaclass=ABCMeta):
         try:
             protocol = self._protocol_of(tables)
             return self._fit(tables["X"], protocol, protocol.read(tables))
-        except BaseException:
+        except BaseException as error:
+            name_subsampling(self, error)
             self.__dict__ = before
             raise
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
@@ -12,11 +12,12 @@ import numpy as np
 from skepi.adjustment.seasons import Months
 from skepi.adjustment.terms import FUNCTIONS
 from skepi.exceptions import SkepiError
+from skepi.preprocessing.codes import refuse_date_code
 from skepi.preprocessing.columns import as_covariate, as_labels, as_numbers
 from skepi.preprocessing.dates import as_dates
 from skepi.preprocessing.table import Table
 
-Role = Literal["number", "label", "date", "covariate", "argument"]
+Role = Literal["number", "label", "date", "covariate", "argument", "coded"]
 
 DATE_TEXT = re.compile(r"\d+[-/.]\d+[-/.]\d+.*")
 
@@ -37,7 +38,10 @@ class Variable(NamedTuple):
         return f"{self.source} {self.name}" if unnamed else self.name
 
     def read(self, table: Table) -> Any:
-        return _READERS[self.role](table.column(self.name), self.label)
+        values = _READERS[self.role](table.column(self.name), self.label)
+        if values.dtype.kind == "M":
+            refuse_date_code(values, self.label)
+        return values
 
 
 def _as_argument(values: Any, name: str) -> Any:
@@ -60,6 +64,7 @@ _READERS = {
     "date": as_dates,
     "covariate": as_covariate,
     "argument": _as_argument,
+    "coded": partial(as_numbers, check_codes=False),  # the formula itself names the code
 }
 
 

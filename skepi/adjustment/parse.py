@@ -17,6 +17,7 @@ from skepi.adjustment.expression import DATE_TEXT, Expression, Role, Variable
 from skepi.adjustment.seasons import check_season
 from skepi.adjustment.terms import DATE_TERMS, SEASON_TERMS, STATEFUL
 from skepi.exceptions import SkepiError
+from skepi.preprocessing.codes import is_code
 
 _QUOTED = r"""("[^"]*"|'[^']*'|`[^`]*`)"""
 _DOTTED = r"(?<![\w.])[A-Za-z_]\w*\.\d[\w.]*"  # such as PM2.5, which is never valid Python
@@ -272,7 +273,10 @@ def _code(text: str) -> ast.expr:
 
 def _role_beside(nodes: list[ast.expr]) -> Role:
     """A column that is matched with text holds labels, even if they spell numbers."""
-    literals = (n for node in nodes for n in getattr(node, "elts", [node]))
+    literals = [n for node in nodes for n in getattr(node, "elts", [node])]
+    spelled = [ast.unparse(n) for n in literals]
+    if any(re.fullmatch(r"-?\d+(\.\d+)?", text) and is_code(float(text)) for text in spelled):
+        return "coded"
     texts = [n.value for n in literals if isinstance(n, ast.Constant) and isinstance(n.value, str)]
     if not texts:
         return "argument"

@@ -15,9 +15,11 @@ from skepi.adjustment.expression import Expression, Role, Variable
 from skepi.adjustment.records import Records
 from skepi.adjustment.seasons import Months, check_months
 from skepi.exceptions import SkepiError, listed, warn
+from skepi.preprocessing.series import DatedArray, find_series_dates
 from skepi.preprocessing.table import Table
 
 OUTCOME = Variable("y", "number", "y")
+FOUND_DATE = Variable("date", "date", "found")
 _ROLES: dict[str, Role] = {"confounders": "covariate", "strata": "label", "offset": "number"}
 
 
@@ -52,6 +54,7 @@ class Protocol:
     months: Months | None = None
     outcome: Variable = OUTCOME
     takes_gaps: bool = False  # whether a row with a missing exposure is still used
+    finds_dates: bool = False  # whether to look for the days of a series, if no date is read
 
     @classmethod
     def of(
@@ -82,7 +85,7 @@ class Protocol:
         else:
             design = adjust._parse()
         date = design.date if date is None else one_column(table, date, "date")
-        if design.date not in (None, date, *table.names):
+        if design.date not in (None, date) and not table.has(design.date):
             raise SkepiError(
                 f"The adjustment reads its dates from {design.date!r}, which X lacks. Give it the "
                 f"same column, as in Adjustment.case_crossover({date!r})."
@@ -113,7 +116,14 @@ class Protocol:
 
     def read(self, tables: Mapping[str, Table]) -> Records:
         self._match_params(tables)
-        return Records.read(self.variables(tables), tables)
+        records = Records.read(self.variables(tables), tables)
+        dated = any(values.dtype.kind == "M" for values in records.readings.values())
+        if self.finds_dates and not dated and (dates := find_series_dates(tables)) is not None:
+            records.readings[FOUND_DATE] = dates
+        return records
+
+    def of_series(self) -> "Protocol":
+        return replace(self, finds_dates=True)
 
     def refuse_strata_and_offset(self, model: str) -> None:
         if self.design.strata or self.design.offset:
@@ -131,10 +141,15 @@ class Protocol:
             design, confounding = self.design.fit(readings, n_rows)
         else:
             design, confounding = self.design, self.design.build(readings, n_rows)
+        exposures = self.exposures_of(records)
+        return Study(records, exposures, self.dates_of(records), design, confounding)
+
+    def dates_of(self, records: Records) -> Dates | None:
+        """The named dates, or else those of a term such as ``ns(date, 8)``, or those found."""
+        readings = records.readings
         dates = [v for k, v in readings.items() if k.name == self.date and k.role == "date"]
         dates += [v for k, v in readings.items() if k.role == "argument" and v.dtype.kind == "M"]
-        exposures = self.exposures_of(records)
-        return Study(records, exposures, dates[0] if dates else None, design, confounding)
+        return dates[0] if dates else readings.get(FOUND_DATE)
 
     def exposures_of(self, records: Records) -> Floats:
         none = np.empty((len(records.rows), 0))
@@ -142,7 +157,7 @@ class Protocol:
 
     def undated(self) -> "Protocol":
         """For calls that do not care about the order of days. Picking months still needs dates."""
-        return self if self.months else replace(self, date=None)
+        return self if self.months else replace(self, date=None, finds_dates=False)
 
     def _match_params(self, tables: Mapping[str, Table]) -> None:
         given = [name for name in _ROLES if name in tables]
@@ -177,7 +192,10 @@ def tables_of(table: Table, **given: Any) -> dict[str, Table]:
                 f"{name} takes values, a row for each row of X. To name columns of X, use "
                 "adjust=Adjustment(...)."
             )
-        if data is not None:
+        if isinstance(data, DatedArray):
+            tables[name] = Table.of_columns(np.asarray(data), name)
+            tables[name].row_dates = data.dates
+        elif data is not None:
             tables[name] = Table.of_columns(data, name)
     indexed = next((other for other in tables.values() if other.index is not None), table)
     for name, other in tables.items():

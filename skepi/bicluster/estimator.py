@@ -19,6 +19,7 @@ from skepi.bicluster.matrix import Cells, Matrix, Scaling
 from skepi.bicluster.plot import BlockDisplay
 from skepi.exceptions import ConvergenceWarning, SkepiError, listed, stops_searches, warn
 from skepi.poisson.basis import orthonormal_basis
+from skepi.preprocessing.codes import refuse_missing_codes
 from skepi.preprocessing.table import Table, input_names, table_as_fitted
 
 _REQUESTED = {"confounders": True}
@@ -190,6 +191,7 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         limits = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter)
         if self.missing_value is not None:
             check_number("missing_value", self.missing_value)
+        refuse_missing_codes(data, names, self.missing_value)
         records = records.usable()
         data = data.astype(np.float32) if data.dtype == np.float16 else data  # numba has no halves
         if not names:
@@ -288,7 +290,9 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         """The usable rows of X, on the scale that was clustered."""
         tables = self._tables(X, confounders=confounders)
         records = self._protocol.read(tables).usable()
-        cells = Cells(tables["X"].block(self.clustered_columns_), records.rows, self.missing_value)
+        data = tables["X"].block(self.clustered_columns_)
+        refuse_missing_codes(data, self.clustered_columns_, self.missing_value)
+        cells = Cells(data, records.rows, self.missing_value)
         design = self._design(self._protocol.study(records, fit=False))
         return records, Matrix(cells, design, self._scaling, True)
 

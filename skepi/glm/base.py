@@ -9,14 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
 from skepi._parameters import check_count, check_number
+from skepi._searches import stops_searches
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
-from skepi.exceptions import stops_searches
 from skepi.glm.curves import confounder_curves
 from skepi.glm.diagnostics import describe_fit, residual_autocorrelation
 from skepi.glm.estimator import CountRegressor, required
-from skepi.glm.guards import refuse_training_counts
 from skepi.glm.model import AdjustedFit, ColumnsFit, counts_of
+from skepi.glm.overlap import overlaps
 from skepi.inference.plot import ForestDisplay
 from skepi.poisson import Counts
 from skepi.preprocessing.table import Table
@@ -104,14 +104,12 @@ class CountModel(CountRegressor):
     def _carried(self, exposures: Floats) -> Floats:
         return self._columns(exposures) @ self._model.finite_coef
 
-    def _refit(self, X: Any, y: Any, **params: Any) -> ColumnsFit:
-        """Fit what was learned, with a fresh adjustment, on other data."""
+    def _refit(self, X: Any, y: Any, **params: Any) -> tuple[ColumnsFit, bool]:
+        """What was learned, fitted afresh on other data, and whether those were searched."""
         model = self._fit_again(self._protocol.read(self._tables(X, y=required(y), **params)))
-        trained, given = self._model.by_series(), model.by_series()
-        for city in trained.keys() & given.keys():
-            refuse_training_counts(trained[city], given[city])
+        searched = overlaps(self._model, model)
         model.reported_coef(self._effect_names())
-        return model
+        return model, searched
 
     def _fit_again(self, records: Records) -> ColumnsFit:
         study = self._protocol.study(records.usable())

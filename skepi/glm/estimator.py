@@ -9,11 +9,12 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from skepi._arrays import Floats
+from skepi._searches import stops_searches
 from skepi.adjustment.estimator import AdjustedEstimator
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
-from skepi.exceptions import SkepiError, stops_searches
-from skepi.glm.guards import refuse_negative_counts, warn_of_unused_dates
+from skepi.exceptions import SkepiError
+from skepi.glm.guards import refuse_negative_counts
 from skepi.glm.model import counts_of
 from skepi.poisson import Counts, held_out_score
 from skepi.preprocessing.table import Table
@@ -56,10 +57,9 @@ class CountRegressor(RegressorMixin, AdjustedEstimator):
         offset : array-like of shape (n_days,), optional
             On the log scale.
         """
-        self._fit_or_keep(X, y=required(y), confounders=confounders, strata=strata, offset=offset)
-        if self._protocol.date is None:
-            warn_of_unused_dates(Table(X), self._protocol.design)
-        return self
+        return self._fit_or_keep(
+            X, y=required(y), confounders=confounders, strata=strata, offset=offset
+        )
 
     @stops_searches
     def predict(
@@ -94,6 +94,7 @@ class CountRegressor(RegressorMixin, AdjustedEstimator):
         """
         if sample_weight is not None:
             raise SkepiError("Counts take no sample_weight. For unequal populations use an offset.")
+        self._refuse_search_of_adjustments()
         tables = self._tables(
             X, y=required(y), confounders=confounders, strata=strata, offset=offset
         )
@@ -105,7 +106,7 @@ class CountRegressor(RegressorMixin, AdjustedEstimator):
         )
 
     def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
-        return Protocol.of(tables, self.exposures, self.adjust, self.date)
+        return Protocol.of(tables, self.exposures, self.adjust, self.date).of_series()
 
     def _held_out(self, records: Records) -> Iterator[tuple[Study, Counts]]:
         """Each city among these records, with its adjustment built afresh."""

@@ -3,15 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from skepi._arrays import Floats
-from skepi.adjustment.design import Design
+from skepi._arrays import Floats, Ints
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import OUTCOME, Study
-from skepi.exceptions import SkepiError, warn
-from skepi.preprocessing.table import Table
+from skepi.exceptions import SkepiError
+from skepi.poisson import Counts, extend_fit, fit_in_blocks
+from skepi.poisson.blocks import dense
 
 _LARGEST_OFFSET = 50  # the log of all the seconds that anyone has lived is below this
-_TELLING_DAYS = 30  # with the same counts, which chance would not give
+_FAR_BETTER = 25  # a drop in the scaled deviance: five standard errors
+_BEYOND_CHANCE = 7  # days that should have been seen, for the lack of any to be no accident
+_LONG_GAP = 90  # days, as between summers
 
 
 def refuse_negative_counts(records: Records) -> None:
@@ -22,78 +24,91 @@ def refuse_negative_counts(records: Records) -> None:
         )
 
 
-def refuse_unlogged_offset(study: Study) -> None:
+def refuse_unlogged_offset(study: Study, counts: Counts) -> None:
     offset = study.confounding.offset
-    if offset is not None and (largest := np.abs(offset).max()) > _LARGEST_OFFSET:
-        raise SkepiError(
-            f"The offset reaches {largest:g}, but it must be on the log scale, as in "
-            "offset='log(population)'."
-        )
-
-
-def refuse_stacked_series(study: Study) -> None:
-    """Rows of one date with different exposures are different places, each with its own rate.
-
-    They must differ in their stratum or in a category. An offset is not enough, since rates per
-    head differ too.
-    """
-    dates, strata = study.dates, study.confounding.strata
-    if dates is None or len(np.unique(dates)) == len(dates):
+    if offset is None:
         return
-    places = pd.DataFrame(_categories(study)).add_prefix("level ")
-    places = places.assign(date=dates, stratum=0 if strata is None else strata.codes)
-    distinct = places.join(pd.DataFrame(np.nan_to_num(study.exposures))).drop_duplicates()
-    if (alike := distinct.duplicated(places.columns)).any():
+    remedy = "it must be on the log scale, as in offset='log(population)'"
+    if (largest := np.abs(offset).max()) > _LARGEST_OFFSET:
+        raise SkepiError(f"The offset reaches {largest:g}, but {remedy}.")
+    if offset.min() > 0 and _fits_better_logged(study, counts, np.log(offset)):
         raise SkepiError(
-            f"{dates[alike.idxmax()]} has several rows with different exposures, as if cities were "
-            "stacked, and the adjustment does not tell them apart. Their differences would pass "
-            "for an effect. Select one city, or put the city (or area, or hour) in the strata, as "
-            "in strata='city:year(date):month(date):weekday(date)', or in the formula as C(city)."
+            f"The counts are in proportion to the offset itself, and fit far better once it is "
+            f"logged: {remedy}. If it is a log already, subtract its mean, which changes no ratio."
         )
 
 
-def _categories(study: Study) -> Floats:
-    """The columns of the main effects that are categories, or have only two values."""
-    columns, memory = study.confounding.confounders, study.design.memory
-    two = ((columns == columns.min(axis=0)) | (columns == columns.max(axis=0))).all(axis=0)
-    terms = zip(study.confounding.terms, two, strict=True)
-    return columns[:, [len(t) == 1 and bool(flag or memory[t[0]].categorical) for t, flag in terms]]
+def _fits_better_logged(study: Study, counts: Counts, logs: Floats) -> bool:
+    """The slope on the logs must be near 1 too: a true log offset can just fit badly."""
+    logged = Counts.of(counts.y, counts.strata, logs)
+    crude = [own.deviance(own.null_means) for own in (counts, logged)]
+    if crude[0] <= crude[1] * (1 + _FAR_BETTER / 2 / len(logs)):
+        return False
+    design = study.confounding.followed_by(np.nan_to_num(study.exposures))
+    given, better = fit_in_blocks(counts, design), fit_in_blocks(logged, design)
+    if not given.deviance - better.deviance > _FAR_BETTER * better.dispersion:
+        return False
+    return bool(-0.6 < extend_fit(better, logs[:, None]).coef[0] < 1)
 
 
-def warn_of_unused_dates(table: Table, design: Design) -> None:
-    """Without a date, row order is time order. A column of X may show that it is not."""
-    read = {variable.name for variable in design.variables}
-    for name in set(table.names) - read:
-        if name.casefold() == "date" and table.names.count(name) == 1:
-            try:
-                steps = np.diff(table.dates(name))
-            except SkepiError:
-                continue
-            if (steps <= np.timedelta64(0, "D")).any():
-                warn(
-                    f"The rows are taken to be in time order, but the column {name!r} shows that "
-                    f"they are not. Pass date={name!r}."
-                )
-
-
-def refuse_training_counts(trained: Study, study: Study) -> None:
-    """The counts that chose a finding cannot confirm it. A few may have been corrected since."""
-    old, new = (_counts_by_day(own, study) for own in (trained, study))
-    old, new = old[old > 0].align(new, join="inner")
-    if np.array_equal(trained.y, study.y) or (
-        len(old) >= _TELLING_DAYS and (old == new).mean() > 0.9
-    ):
+def refuse_broken_series(study: Study) -> None:
+    """Refuse stacked places that nothing tells apart, and series whose low days were left out."""
+    if study.dates is None:
+        return
+    days = study.dates.view(np.int64)
+    if (days[1:] > days[:-1]).all() or pd.Index(cells := _cells(study, days)).is_unique:
+        _refuse_absent_low_counts(study.y, days)
+        return
+    rows = pd.DataFrame(np.nan_to_num(study.exposures)).assign(cell=cells).drop_duplicates()
+    if (alike := rows["cell"].duplicated()).any():
         raise SkepiError(
-            "These rows hold the counts that the model was fitted on, which cannot confirm what "
-            "they chose. Leave those days out, or use summary(), which allows for the search."
+            f"{study.dates[alike.idxmax()]} has several rows with different exposures, as if "
+            "cities were stacked, and the adjustment does not tell them apart. Their differences "
+            "would pass for an effect. Select one city, or put the city (or area, or hour) in the "
+            "strata, as in strata='city:year(date):month(date):weekday(date)', or in the formula "
+            "as C(city)."
         )
 
 
-def _counts_by_day(study: Study, like: Study) -> pd.Series:
-    """Without dates, a day is known by the numbers that ``like`` reads, if no other has them."""
-    if study.dates is not None:
-        return pd.Series(study.y).groupby(study.dates).sum()
-    numbers = [v for v in like.records.readings if v.role == "number" and v != OUTCOME]
-    days = pd.DataFrame({k: study.records.readings[v] for k, v in enumerate(numbers)})
-    counts = pd.Series(study.y, pd.util.hash_pandas_object(days, index=False))
-    return counts[~counts.index.duplicated(keep=False)]
+def _cells(study: Study, days: Ints) -> Ints:
+    """A code for each combination of date, stratum and the categories among the main effects.
+
+    Only these give a place a rate of its own. An offset does not, since rates per head differ too.
+    """
+    confounding, cells = study.confounding, days
+    if confounding.strata is not None:
+        cells = cells * len(confounding.strata.categories) + confounding.strata.codes
+    if pd.Index(cells).is_unique:
+        return cells
+    for j, (factor, *interacts) in enumerate(confounding.terms):
+        if not interacts:
+            codes, levels = pd.factorize(dense(confounding.matrix[:, [j]])[:, 0])
+            # A category that comes already coded has two values, or three as a contrast.
+            coded = len(levels) <= 2 or (len(levels) == 3 and {-1, 0} <= {*levels})
+            if coded or study.design.memory[factor].categorical:
+                cells = pd.factorize(cells * len(levels) + codes)[0]
+    return cells
+
+
+def _refuse_absent_low_counts(y: Floats, days: Ints) -> None:
+    """The days at the two lowest counts show how many lie just below, by Chao's lower bound."""
+    lowest = y.min()
+    if lowest < 1 or lowest % 1:
+        return
+    at_lowest, above = np.count_nonzero(y == lowest), np.count_nonzero(y == lowest + 1)
+    # Each tally is moved by its standard error, towards the fewer days below.
+    below = (at_lowest - at_lowest**0.5) ** 2 / (above + above**0.5 + 1) * lowest / (lowest + 1)
+    if below < _BEYOND_CHANCE or not (above or lowest == 1):
+        return
+    distinct, n_places = np.unique(days, return_counts=True)
+    gaps = np.diff(distinct)
+    gaps = gaps[gaps <= _LONG_GAP]
+    absent = (n_places.max() - n_places).sum() + (gaps // max(np.gcd.reduce(gaps), 1) - 1).sum()
+    if absent >= below / 4:
+        lost = "with no events" if lowest == 1 else f"with zero to {lowest - 1:g} events"
+        raise SkepiError(
+            f"y is {lowest:g} on {at_lowest} days and never lower, while {absent} days have no "
+            f"count. The days {lost} seem to have been left out, which pulls every ratio towards "
+            "1. Put them back: skepi.preprocessing.daily_counts makes a complete series from a "
+            "row for each case, and fillna(0) mends counts that were joined to the weather."
+        )

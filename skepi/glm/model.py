@@ -18,7 +18,7 @@ from skepi.exceptions import (
     listed,
     warn,
 )
-from skepi.glm.guards import refuse_negative_counts, refuse_stacked_series, refuse_unlogged_offset
+from skepi.glm.guards import refuse_broken_series, refuse_negative_counts, refuse_unlogged_offset
 from skepi.inference.effects import Effects, influence, log_ratios
 from skepi.inference.serial import Calendar, Noise, NoiseModel
 from skepi.inference.wald import WaldTest
@@ -33,8 +33,7 @@ def stratified(study: Study) -> Counts:
 def counts_of(study: Study) -> Counts:
     """The outcome in its strata, once it is known to hold counts that can be compared."""
     refuse_negative_counts(study.records)
-    refuse_unlogged_offset(study)
-    refuse_stacked_series(study)
+    refuse_broken_series(study)
     y = study.y
     if not y.any():
         raise TooFewDaysError(f"The counts in y are all zero on the {len(y)} usable row(s).")
@@ -46,6 +45,7 @@ def counts_of(study: Study) -> Counts:
         )
     if np.ptp(y) == 0:
         raise TooFewDaysError(f"y is {y[0]:g} on every usable row, so there is nothing to explain.")
+    refuse_unlogged_offset(study, counts)
     return counts
 
 

@@ -18,6 +18,7 @@ from skepi.adjustment.study import Protocol, Study
 from skepi.exceptions import stops_searches
 from skepi.glm.base import CountModel
 from skepi.glm.diagnostics import attributable
+from skepi.glm.overlap import OVERLAP_NOTE
 from skepi.logic.candidates import Candidate, Settings, Weather
 from skepi.logic.climate import Climate, months_of, refuse_cold_season
 from skepi.logic.curves import heat_curves
@@ -35,6 +36,7 @@ from skepi.logic.search import size_and_folds
 from skepi.logic.sensitivity import estimand, sensitivity
 from skepi.logic.stability import Stability, caveat
 from skepi.poisson import Counts
+from skepi.preprocessing.series import find_series_dates
 from skepi.preprocessing.table import Table
 
 
@@ -208,11 +210,15 @@ class LogicHeatRegressor(CountModel):
     ) -> pd.DataFrame:
         """The table of ``summary`` for this rule, in degrees, on other years, cities or outcomes.
 
-        Nothing is searched, so it makes no allowance. It is not valid on the training counts.
+        Nothing is searched, so it makes no allowance. But another outcome on the days and in the
+        place that were searched, such as one age group, keeps the allowance, as ``note`` says.
         """
-        model: Any = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
-        table = self._labelled(model.table(confidence_level))
-        return table.assign(note=caveat(model, None, confidence_level))
+        model: Any
+        model, searched = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
+        search = self._report.allowance(self.rule_) if searched else None
+        notes = OVERLAP_NOTE * bool(search), caveat(model, search, confidence_level)
+        table = self._labelled(model.table(confidence_level, search))
+        return table.assign(note=" ".join(filter(None, notes)))
 
     def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """The events that the rule's ratio accounts for, and their fraction of all modelled.
@@ -274,16 +280,18 @@ class LogicHeatRegressor(CountModel):
         metrics = metrics_to_try(self.metrics, as_rule(self.rule), table, self.adjust is not None)
         plan = Plan.of(table, metrics, self.max_lag, self.covariates, self.temperature, date)
         protocol = Protocol.of(tables, plan.columns, self.adjust, self.date, months=self.months)
-        self._plan, self._candidates = plan, self._candidates_of(plan, table, protocol)
-        return protocol
+        self._plan, self._candidates = plan, self._candidates_of(plan, tables, protocol)
+        return protocol.of_series()
 
-    def _candidates_of(self, plan: Plan, table: Table, protocol: Protocol) -> list[Candidate]:
-        rule = as_rule(self.rule)
+    def _candidates_of(
+        self, plan: Plan, tables: dict[str, Table], protocol: Protocol
+    ) -> list[Candidate]:
+        rule, table = as_rule(self.rule), tables["X"]
         pattern = lag_pattern(rule) if rule else None
         if rule and not pattern:
             rule._check_units(table)
             return plan.given(rule)
-        dates = table.dates(protocol.date) if protocol.date else None
+        dates = table.dates(protocol.date) if protocol.date else find_series_dates(tables)
         days = ReferenceDays(dates, protocol.months, self.quantile_of, self.reference_period)
         thresholds = find_thresholds(table, plan.metrics, self.thresholds, self.quantiles, days)
         return (

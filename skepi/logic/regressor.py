@@ -18,6 +18,7 @@ from skepi.exceptions import SkepiError, listed, stops_searches, warn
 from skepi.glm.base import CountModel, required
 from skepi.glm.diagnostics import attributable
 from skepi.glm.model import AdjustedFit, ColumnsFit
+from skepi.glm.overlap import OVERLAP_NOTE
 from skepi.inference.selection import Allowance
 from skepi.logic.additive import AdditiveSearch, Trees, bonferroni
 from skepi.logic.expression import MOST_LEAVES
@@ -156,10 +157,12 @@ class LogicRegressor(CountModel):
         """The table of ``summary`` for these rules on other rows or outcomes.
 
         The adjustment is fitted afresh. Nothing is searched, so each interval allows only for
-        serial correlation. It is not valid on the outcomes that chose the rules.
+        serial correlation. But another outcome of the rows that were searched keeps the allowance
+        for the search, as ``note`` says.
         """
-        model = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
-        return self._table(model, confidence_level, None)
+        model, searched = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
+        table = self._table(model, confidence_level, self._allowance if searched else None)
+        return table.assign(note=OVERLAP_NOTE * searched)
 
     @stops_searches
     def score(
@@ -182,6 +185,7 @@ class LogicRegressor(CountModel):
             return super().score(X, y, sample_weight, **params)
         if sample_weight is not None:
             raise SkepiError("LogicRegressor takes no sample_weight.")
+        self._refuse_search_of_adjustments()
         records = self._protocol.undated().read(self._tables(X, y=required(y), **params))
         study = self._protocol.study(records.usable())
         return explained_share(study, self._columns(study.exposures) @ self._model.coef)

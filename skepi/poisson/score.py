@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from skepi._arrays import Floats
-from skepi.exceptions import SkepiError
+from skepi.exceptions import SkepiError, TooFewDaysError
 from skepi.poisson.blocks import Matrix, fit_in_blocks
 from skepi.poisson.counts import Counts
 
@@ -21,7 +21,7 @@ def held_out_score(cities: Iterable[tuple[Counts, Matrix, Floats]]) -> float:
         events, without = events + counts.totals.sum(), without + alone.deviance
         with_effect += fit_in_blocks(shifted, confounders).deviance
     if df < 1:
-        raise SkepiError(
+        raise TooFewDaysError(
             f"The adjustment leaves no degrees of freedom on these {n_rows} rows, so they "
             "cannot be scored. Use larger folds that keep strata whole, such as GroupKFold by year."
         )

@@ -1,5 +1,6 @@
 """Lags, moving averages, splines and heat metrics for daily series."""
 
+from skepi.preprocessing.counts import daily_counts
 from skepi.preprocessing.lags import Lags, MovingAverage
 from skepi.preprocessing.scores import ModifiedZScore
 from skepi.preprocessing.spline import NaturalSpline
@@ -11,5 +12,6 @@ __all__ = [
     "MovingAverage",
     "NaturalSpline",
     "apparent_temperature",
+    "daily_counts",
     "daily_metrics",
 ]

@@ -1,5 +1,6 @@
 """Read one column as numbers or as labels, whatever its dtype."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,17 @@ import pandas as pd
 
 from skepi._arrays import Floats, Ints
 from skepi.exceptions import SkepiError
+from skepi.preprocessing.codes import refuse_missing_code
+
+_WITH_COMMA = re.compile(r"\s*[-+]?(\d[\d.,' ]*)?,[\d.]+([eE][-+]?\d+)?\s*")
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9]\d{0,2},\d{3}\s*")
 
 
-def as_numbers(values: Any, name: str) -> Floats:
-    """Floats, with NaN for missing. Text that spells a number is read; other text is refused."""
+def as_numbers(values: Any, name: str, *, check_codes: bool = True) -> Floats:
+    """Floats, with NaN for missing. Text that spells a number is read.
+
+    Other text is refused, and so are infinities and codes for missing values, such as -999.
+    """
     if isinstance(values.dtype, pd.CategoricalDtype):
         values = np.asarray(values, dtype=object)
     kind = values.dtype.kind
@@ -23,12 +31,16 @@ def as_numbers(values: Any, name: str) -> Floats:
         numbers = values.astype(np.float64, copy=False)
     else:
         numbers = values.to_numpy(dtype=np.float64, na_value=np.nan)
-    if np.isinf(numbers).any():
+    low, high = np.fmin.reduce(numbers, initial=0), np.fmax.reduce(numbers, initial=0)
+    if low == -np.inf or high == np.inf:
         rows = np.flatnonzero(np.isinf(numbers))
         raise SkepiError(
             f"{name!r} is infinite on {len(rows)} row(s), first at row {rows[0]}. "
             "Correct those values, or set them to NaN to leave the rows out."
         )
+    if check_codes:
+        refuse_missing_code(numbers, low, name)
+        refuse_missing_code(numbers, high, name)
     return numbers
 
 
@@ -36,7 +48,7 @@ def _read_numbers(values: Any, name: str) -> Floats:
     cells = np.array(values, dtype=object)
     cells[pd.isna(cells)] = np.nan
     numbers = np.empty(len(cells))
-    for row, cell in enumerate(cells):
+    for row, cell in enumerate(_with_decimal_points(cells, name)):
         try:
             numbers[row] = np.nan if isinstance(cell, str) and not cell.strip() else float(cell)
         except (ValueError, TypeError):
@@ -47,6 +59,21 @@ def _read_numbers(values: Any, name: str) -> Floats:
                 "Replace such entries with numbers, or with NaN if they mean missing."
             ) from None
     return numbers
+
+
+def _with_decimal_points(cells: Any, name: str) -> Any:
+    """Read 12,5 as 12.5, if the column shows that its commas cannot separate thousands."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    typed = [text for text in texts if "," in text and _WITH_COMMA.fullmatch(text)]
+    if not typed:
+        return cells
+    if all(map(_THOUSANDS.fullmatch, typed)) or any("." in t or t.count(",") > 1 for t in texts):
+        raise SkepiError(
+            f"{name!r} holds numbers as text with a comma, such as {typed[0]!r}, and it is not "
+            "plain whether commas mark decimals or thousands. Read the file with "
+            "pandas.read_csv(..., decimal=',') or (..., thousands=',')."
+        )
+    return [cell.replace(",", ".") if isinstance(cell, str) else cell for cell in cells]
 
 
 def as_labels(values: Any, name: str) -> pd.Categorical:
@@ -73,6 +100,9 @@ def as_labels(values: Any, name: str) -> pd.Categorical:
     else:
         _refuse_rounded_ids(levels, name)
         order = np.argsort(levels)
+        if levels.dtype.kind in "if" and len(levels) and levels[order[0]] <= -99:
+            # Only a negative code is sure: 99 or 999 may well be the name of an area.
+            refuse_missing_code(np.append(levels, np.nan)[codes], levels[order[0]], name)
     rank = np.full(len(levels) + 1, -1)
     rank[order] = np.arange(len(levels))
     return _tidy(rank[codes], levels[order])
@@ -137,7 +167,7 @@ def as_covariate(values: Any, name: str) -> Floats | pd.Categorical:
     filled = (levels.astype(str).str.strip() != "").to_numpy()
     levels, counts = levels[filled], np.bincount(codes[codes >= 0], minlength=len(levels))[filled]
     numbers = pd.to_numeric(levels, errors="coerce")
-    spelled = numbers.notna().to_numpy()
+    spelled = (numbers.notna() | levels.astype(str).str.fullmatch(_WITH_COMMA.pattern)).to_numpy()
     if spelled.sum() < len(levels) / 2 and counts[spelled].sum() < counts.sum() / 2:
         return as_labels(values, name)
     is_text = pd.api.types.infer_dtype(levels) == "string"

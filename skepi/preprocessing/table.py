@@ -16,6 +16,7 @@ from sklearn.utils import check_array
 
 from skepi._arrays import Dates, Floats
 from skepi.exceptions import SkepiError, listed
+from skepi.preprocessing.codes import refuse_date_code
 from skepi.preprocessing.columns import as_labels, as_numbers
 from skepi.preprocessing.dates import as_dates
 
@@ -34,7 +35,11 @@ class Table:
         Whether the data brought its own names.
     index : pandas.Index or None
         The row index of pandas data.
+    row_dates : ndarray or None
+        The dates that came with an array from ``Adjustment.matrices``.
     """
+
+    row_dates: Dates | None = None
 
     def __init__(self, data: Any, role: str = "X") -> None:
         self.role = role
@@ -89,6 +94,9 @@ class Table:
         header.data = header.index = None
         return header
 
+    def has(self, name: str) -> bool:
+        return name in self.names or self._level(name) is not None
+
     def column(self, name: str) -> Any:
         """The column's values, as a NumPy or pandas array."""
         if (level := self._level(name)) is not None:
@@ -111,7 +119,8 @@ class Table:
         return as_labels(self.column(name), name)
 
     def dates(self, name: str) -> Dates:
-        return as_dates(self.column(name), name)
+        refuse_date_code(days := as_dates(self.column(name), name), name)
+        return days
 
     def matrix(self, names: list[str]) -> Floats:
         """The named columns as floats, shaped (rows, names)."""
@@ -124,7 +133,7 @@ class Table:
         """Like ``matrix``, but quick for many columns: numbers keep their dtype, unchecked."""
         whole = names == self.names
         if not whole and any(self._level(name) is not None for name in names):
-            return self.matrix(names)
+            return self._unchecked(names)
         if isinstance(self.data, np.ndarray) and self.data.dtype.kind in "fiub":
             return self.data if whole else self.data[:, [*map(self._position, names)]]
         if isinstance(self.data, pd.DataFrame):
@@ -136,7 +145,11 @@ class Table:
             other = other if whole else other[[self._labels[self._position(n)] for n in names]]
             if all(d.is_integer() or d.is_float() for d in set(other.dtypes)):
                 return other.to_numpy()
-        return self.matrix(names)
+        return self._unchecked(names)
+
+    def _unchecked(self, names: list[str]) -> Floats:
+        columns = [as_numbers(self.column(name), name, check_codes=False) for name in names]
+        return np.column_stack([np.empty((self.n_rows, 0)), *columns])
 
     def select(self, selection: Any) -> list[str]:
         """Names for a name, a position, a list of either, or a ``make_column_selector``."""

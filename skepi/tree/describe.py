@@ -35,7 +35,7 @@ def list_mixtures(report: PooledReport) -> pd.DataFrame:
 
 def describe_referent(table: Table, labels: Ints, protocol: Protocol, columns: Any) -> pd.DataFrame:
     """By default, describe the dates and the exposures."""
-    date = protocol.date if protocol.date in table.names else None
+    date = protocol.date if protocol.date and table.has(protocol.date) else None
     names = (
         [*filter(None, [date]), *protocol.exposures] if columns is None else table.select(columns)
     )

@@ -158,10 +158,11 @@ class DayTypeTree(CountModel):
         """The table of ``summary`` for these cuts and leaves on other years, cities or outcomes.
 
         The adjustment is fitted afresh. Nothing is searched, so each interval stands alone and
-        allows only for serial correlation. It is not valid on the counts that grew the tree.
+        allows only for serial correlation. But another outcome on the days and in the place that
+        were searched, such as one age group, keeps the allowance for the search, as ``note`` says.
         """
-        model = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
-        return self._report.table(model, confidence_level)
+        model, searched = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
+        return self._report.confirmation(model, confidence_level, searched)
 
     def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """The events, and their fraction, due to each leaf and to ``"all"`` together.

@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_choice, check_number, draw_seed
-from skepi.adjustment.expression import Variable
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol
 from skepi.exceptions import SkepiError, stops_searches, warn
@@ -132,10 +131,11 @@ class MultiCityDayTypeTree(MultiCityModel):
     ) -> pd.DataFrame:
         """The table of ``summary`` for these mixtures on other years, cities or outcomes.
 
-        Nothing is searched, so each interval stands alone. It is not valid on the training counts.
+        Nothing is searched, so each interval stands alone. But another outcome on the days and in
+        a city that were searched keeps the allowance for the search, as ``note`` says.
         """
-        model = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
-        return self._report.table(model, confidence_level)
+        model, searched = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
+        return self._report.confirmation(model, confidence_level, searched)
 
     def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """The events, and their fraction, due to each mixture and to ``"all"`` together."""
@@ -222,7 +222,7 @@ class MultiCityDayTypeTree(MultiCityModel):
 
     def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
         tree = self._template()
-        return Protocol.of(tables, tree.exposures, tree.adjust, tree.date, self.by)
+        return Protocol.of(tables, tree.exposures, tree.adjust, tree.date, self.by).of_series()
 
     def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
         template, agreement = self._template(), check_number("agreement", self.agreement, 0, 1)
@@ -294,10 +294,9 @@ def _grow(
 
 
 def _refuse_unnamed_cities(protocol: Protocol, records: Records) -> None:
-    if protocol.by is None and protocol.date is not None:
-        dates = records.readings[Variable(protocol.date, "date")]
-        if len(np.unique(dates)) < len(dates):
-            raise SkepiError("Dates repeat, so name the column that tells cities apart with by=.")
+    dates = protocol.dates_of(records)
+    if protocol.by is None and dates is not None and len(np.unique(dates)) < len(dates):
+        raise SkepiError("Dates repeat, so name the column that tells cities apart with by=.")
 
 
 def _warn_of_little_pooling(n_cities: int, mixtures: Mixtures, agreement: float) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from skepi._arrays import Bools, Ints
 from skepi.glm.diagnostics import attributable
 from skepi.glm.model import ColumnsFit
+from skepi.glm.overlap import OVERLAP_NOTE
 from skepi.inference.selection import ANY, Allowance, log_p_value
 from skepi.poisson import PoissonFit
 from skepi.tree.grow import Tree
@@ -42,6 +43,12 @@ class BoxReport(ABC):
     def summary(self, confidence_level: float, n_searches: int = 1) -> pd.DataFrame:
         search = self._allowance([*self.groups], n_searches)
         return self.table(self.model, confidence_level, search)
+
+    def confirmation(
+        self, model: ColumnsFit, confidence_level: float, searched: bool
+    ) -> pd.DataFrame:
+        search = self._allowance([*self.groups]) if searched else None
+        return self.table(model, confidence_level, search).assign(note=OVERLAP_NOTE * searched)
 
     def table(
         self, model: ColumnsFit, confidence_level: float, search: Allowance | None = None

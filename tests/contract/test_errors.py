@@ -20,7 +20,7 @@ def with_cell(column, value):
 
 
 FAULTS = {
-    "negative count": (with_cell("deaths", -99), "negative count.*row 17"),
+    "negative count": (with_cell("deaths", -2), "negative count.*row 17"),
     "zero counts": (lambda days: days.assign(deaths=0), "all zero"),
     "infinite count": (with_cell("deaths", np.inf), "'y' is infinite.*row 17"),
     "infinite exposure": (with_cell("no2", np.inf), "'no2' is infinite.*row 17"),

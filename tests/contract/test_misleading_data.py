@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from skepi import Adjustment, DayTypeTree, LogicHeatRegressor, ProfileRegressionDP, SkepiError
-from skepi.exceptions import DataWarning
 from skepi.glm import AdjustedPoissonRegressor, compare_outcomes
 from skepi.logic import LogicRegressor
 from skepi.preprocessing import Lags
@@ -84,16 +83,6 @@ def test_groups_that_share_their_exposures_are_not_cities(one):
 def test_an_offset_that_was_not_logged_is_refused(one, kind):
     with pytest.raises(SkepiError, match=r"reaches 3e\+06.*log scale"):
         MODELS[kind](Adjustment(strata=MATCHED, offset="population")).fit(one, one.deaths)
-
-
-def test_rows_out_of_order_are_noticed_though_no_term_reads_the_date(one):
-    model, shuffled = (
-        MODELS["Poisson"](Adjustment("temperature")),
-        one.sample(frac=1, random_state=0),
-    )
-    model.fit(one, one.deaths)
-    with pytest.warns(DataWarning, match="Pass date='Date'"):
-        model.fit(shuffled.rename(columns={"date": "Date"}), shuffled.deaths)
 
 
 @pytest.mark.parametrize("kind", SEARCHES)

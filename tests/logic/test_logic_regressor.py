@@ -85,7 +85,8 @@ def test_the_rule_is_found_and_fitted_as_a_glm_would(family):
 def test_the_summary_is_wider_than_a_fixed_rule_by_bonferroni():
     days, y = make("normal")
     model = model_of("normal", n_leaves=2).fit(days, y)
-    searched, fixed = model.summary().iloc[0], model.confirm(days, y + 1).iloc[0]
+    later = days.assign(date=days.date + pd.DateOffset(years=4))
+    searched, fixed = model.summary().iloc[0], model.confirm(later, y + 1).iloc[0]
     ratio = (searched.upper - searched.lower) / (fixed.upper - fixed.lower)
     # 12 * 12 / 2 trees of two leaves, which get a sixth of the error rate
     assert ratio == pytest.approx(norm.isf(0.025 / 72 / 6) / norm.isf(0.025))
