@@ -42,7 +42,7 @@ def cells(summary, digits=1, scale=100):
     value, error = scale * summary.value, scale * summary.standard_error
     text = [f"{v:.{digits}f} ± {e:.{digits}f}" for v, e in zip(value, error, strict=True)]
     table = pd.Series(text, summary.index).unstack("measure", sort=False, fill_value="")
-    return table.drop(columns=["failed", "warned"])
+    return table.drop(columns=["no_result", "failed", "warned"])
 
 
 def report(title, table):

@@ -44,7 +44,14 @@ def evaluate(model, study):
     return p_values.assign(tested=p_values.p_value.notna())
 
 
-def rates(studies, settings, share):
+def among_tested(model, study):
+    """A group that is not tested cannot reject, so counting it would flatter the error rate."""
+    table = evaluate(model, study)
+    p_values = table.drop(columns="tested").set_axis(["power", "naive_power"], axis=1)
+    return (p_values < 0.05).astype(float).where(p_values.notna()).assign(tested=table.tested)
+
+
+def rates(studies, settings, evaluate, share):
     tables = []
     for name, (data, params) in settings.items():
         model = SusceptibilityAnalysis(
@@ -57,8 +64,9 @@ def rates(studies, settings, share):
 
 
 def main(studies):
-    report("No interaction", rates(studies, NO_INTERACTION, 1))
-    report("Each SD of the true score multiplies the odds ratio", rates(studies, INTERACTION, 0.2))
+    report("No interaction", rates(studies, NO_INTERACTION, among_tested, 1))
+    power = rates(studies, INTERACTION, evaluate, 0.2)
+    report("Each SD of the true score multiplies the odds ratio", power)
 
 
 if __name__ == "__main__":
