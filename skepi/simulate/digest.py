@@ -17,6 +17,8 @@ def digest(*settings: Any) -> str:
     """Stays the same in another process, and under later versions of skepi and its libraries.
 
     So it cannot rest on a pickle, on code, or on parameters that were left at their defaults.
+    Moving a class, or giving it a new parameter with a default, leaves it as it was. Renaming a
+    class or a parameter, or changing a default, does not.
     """
     return sha256(repr(_described(settings, ())).encode()).hexdigest()[:16]
 
