@@ -4,6 +4,7 @@ Kernels that call each other belong in one file: the cache does not notice a cha
 """
 
 from collections.abc import Callable
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
@@ -23,6 +24,17 @@ _OPTIONS: dict[str, Any] = {
 def compiled(function: _Function) -> _Function:
     """Compile on the first call, and keep the result on disk if any cache folder is writable."""
     try:
-        return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+        kernel: Any = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:
         return cast(_Function, numba.njit(**_OPTIONS)(function))
+
+    def compile_despite_damage(signature: Any) -> Any:
+        """A crash or a full disk can leave a cache file empty or cut short."""
+        try:
+            return type(kernel).compile(kernel, signature)
+        except (EOFError, UnpicklingError):
+            kernel.recompile()  # which clears this kernel's cache
+            return type(kernel).compile(kernel, signature)
+
+    kernel.compile = compile_despite_damage
+    return cast(_Function, kernel)
