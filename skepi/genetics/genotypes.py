@@ -24,6 +24,10 @@ _NO_ALLELE = {"0", ".", "?", "N"}
 _ALLELE = re.compile(r"[ACGT]+|[BDI]")  # arrays' A and B, and deletions and insertions
 _VCF = re.compile(r"(\d)[/|](\d)")
 _SEPARATOR = re.compile(r"\s*[/|:_]\s*|\s+")
+_HAPLOID = (
+    "Write a haploid call, such as a man's on the X chromosome, as a homozygote ('1/1', 'AA') or "
+    "as NaN, and test Hardy-Weinberg equilibrium in the diploid rows alone."
+)
 
 
 class GenotypeCoder(TransformerMixin, BaseEstimator):
@@ -32,6 +36,7 @@ class GenotypeCoder(TransformerMixin, BaseEstimator):
     A call may be spelled ``AG``, ``A/G``, ``a g``, ``0/1`` as in a VCF file, or 0, 1 or 2. In the
     last two the alleles are called ``ref`` and ``alt``, and the count is reversed if ``alt`` is the
     commoner. NaN, blank text, ``NA``, ``NN``, ``00``, ``--``, ``./.`` and half calls give NaN.
+    Haploid calls, such as ``A`` or a ``1`` among ``0/1``, are refused.
 
     Parameters
     ----------
@@ -81,11 +86,16 @@ class GenotypeCoder(TransformerMixin, BaseEstimator):
                 f"GenotypeCoder needs a row and a SNP, but has {table.n_rows} sample(s) and "
                 f"{len(names)} column(s)."
             )
-        rows = [_describe(_alleles(table, name), table.n_rows, *floors) for name in names]
+        rows, numerals = [], {}
+        for name in names:
+            codes, calls, numerals[name] = _read(table, name)
+            rows.append(_describe(_alleles(name, codes, calls), table.n_rows, *floors))
+        in_pairs = _check_ploidy(numerals)
         snps = pd.DataFrame(rows, index=pd.Index(names, name="snp"))
         if not snps.kept.any():
             warn(_none_kept(snps))
         self.snps_, self.columns_ = snps, snps.index[snps.kept].tolist()
+        self._in_pairs = in_pairs
         remember_columns(self, table)
         return self
 
@@ -98,8 +108,9 @@ class GenotypeCoder(TransformerMixin, BaseEstimator):
         table, kept = table_as_fitted(self, X), self.snps_.loc[self.columns_]
         check_memory(table.n_rows, len(kept), "The counts", "Code fewer SNPs at a time.")
         counts = np.empty((table.n_rows, len(kept)), order="F")
+        numerals = {}
         for j, (name, major, minor) in enumerate(kept[["major", "minor"]].itertuples()):
-            codes, calls = _read(table, name)
+            codes, calls, numerals[name] = _read(table, name)
             if unseen := sorted({allele for call in calls for allele in call} - {major, minor}):
                 raise SkepiError(
                     f"{name!r} has the allele {listed(unseen)}, but had only {major!r} and "
@@ -107,6 +118,7 @@ class GenotypeCoder(TransformerMixin, BaseEstimator):
                     "those calls to NaN, or fit on all the rows."
                 )
             counts[:, j] = np.array([c.count(minor) if c else np.nan for c in calls])[codes]
+        _check_ploidy(numerals, self._in_pairs)
         return counts
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
@@ -120,10 +132,13 @@ class GenotypeCoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-@lru_cache(maxsize=4096, typed=True)
-def _parse(value: Any) -> Call | None:
-    """None if the value is not a genotype."""
-    text = (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip().upper()
+def _text(value: Any) -> str:
+    return (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip().upper()
+
+
+@lru_cache(maxsize=4096)
+def _parse(text: str) -> Call | None:
+    """None if the text is not a genotype."""
     if text in _NO_CALL:
         return ()
     if (count := text.removesuffix(".0")) in _COUNTS:
@@ -140,27 +155,60 @@ def _parse(value: Any) -> Call | None:
     return () if _NO_ALLELE.intersection(parts) else tuple(parts)
 
 
-def _read(table: Table, name: str) -> tuple[Ints, list[Call]]:
-    """Each row's position in a list of calls. A column has few spellings, each parsed once."""
+def _read(table: Table, name: str) -> tuple[Ints, list[Call], set[str]]:
+    """Each row's position in a list of calls, and the numerals among them, such as 1 or 0/1.
+
+    A column has few spellings, each parsed once.
+    """
     column = table.column(name)
     try:
         codes, values = pd.factorize(column)
     except TypeError:
         raise SkepiError(f"{name!r} must hold one call in each cell, as in 'AG'.") from None
-    calls = []
-    for code, value in enumerate(values.tolist()):
-        if (call := _parse(value)) is None:
+    calls, numerals, values = [], set(), values.tolist()
+    texts = [_text(value) for value in values]
+    for code, (value, text) in enumerate(zip(values, texts, strict=True)):
+        if (call := _parse(text)) is None:
+            if _ALLELE.fullmatch(text):
+                raise SkepiError(
+                    f"{name!r} holds {value!r:.40} at row {(codes == code).argmax()}, which is one "
+                    f"allele where two belong. {_HAPLOID}"
+                )
             raise SkepiError(
                 f"{name!r} holds {value!r:.40} at row {(codes == code).argmax()}, which is not a "
                 "genotype such as 'AG', 'A/G', 0, 1 or 2. Set it to NaN if it means no call, or "
                 "name the SNPs with columns=."
             )
         calls.append(call)
-    return codes, [*calls, ()]  # the code of NaN is -1
+        if call and text[0].isdigit():
+            numerals.add(text.removesuffix(".0"))
+    alleles = {allele for call in calls for allele in call}
+    if whole := [text for text in texts if len(text) == 2 and text in alleles]:
+        raise SkepiError(
+            f"{name!r} has {whole[0]!r} as one allele of a pair, and also alone. {_HAPLOID}"
+        )
+    return codes, [*calls, ()], numerals  # the code of NaN is -1
 
 
-def _alleles(table: Table, name: str) -> Counter[str]:
-    codes, calls = _read(table, name)
+def _check_ploidy(numerals: dict[str, set[str]], in_pairs: bool = False) -> bool:
+    """Whether any call is a pair like 0/1, beside which a lone number is an allele, not a count.
+
+    Other columns may still hold counts, as from a second file, and a 2 shows that they do.
+    """
+    paired = {name for name, own in numerals.items() if own - _COUNTS.keys()}
+    in_pairs = in_pairs or bool(paired)
+    counted = any("2" in own for own in numerals.values())
+    for name, own in numerals.items():
+        lone = sorted(own & _COUNTS.keys())
+        if lone and (name in paired or (in_pairs and not counted and "1" in lone)):
+            raise SkepiError(
+                f"{name!r} has {listed(lone)} where other calls are spelled like '0/1', so they "
+                f"look haploid. {_HAPLOID} If they are counts, write them as pairs too."
+            )
+    return in_pairs
+
+
+def _alleles(name: str, codes: Ints, calls: list[Call]) -> Counter[str]:
     copies: Counter[str] = Counter()
     for call, n_rows in zip(calls, np.bincount(codes + 1)[1:].tolist(), strict=False):
         for allele in call:
