@@ -1,5 +1,6 @@
 """Simulated data whose truth is known, and studies of how estimators do on it."""
 
+from skepi.simulate.checkpoint import read_study
 from skepi.simulate.day_types import make_cities, make_day_types
 from skepi.simulate.heat import make_heat_days
 from skepi.simulate.performance import summarize_study
@@ -16,6 +17,7 @@ __all__ = [
     "make_profiles",
     "make_severity",
     "make_susceptibility",
+    "read_study",
     "run_study",
     "summarize_study",
 ]

@@ -4,14 +4,47 @@ It has a line of JSON for each, after a first line that gives the format's versi
 """
 
 import json
+from codecs import BOM_UTF8
+from contextlib import ExitStack
 from os import PathLike
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, NamedTuple, Self
+
+import pandas as pd
+from filelock import FileLock, Timeout
 
 from skepi.exceptions import SkepiError
-from skepi.simulate.repetition import KEYS, Key, Rows
+from skepi.simulate.repetition import KEYS, NOTES, Key, Rows, table_of
 
-_HEADER = json.dumps({"skepi study": 1}).encode() + b"\n"
+_HEADER = json.dumps({"skepi study": 1}).encode()
+
+
+class _Fit(NamedTuple):
+    key: Key
+    settings: str
+    rows: Rows
+
+
+def read_study(path: str | PathLike[str]) -> pd.DataFrame:
+    """The fits in a checkpoint, as ``run_study`` returns them, without the code that made them.
+
+    The file is only read, so its study may be unfinished or still running. Of a fit that was tried
+    again, the last attempt is given.
+
+    Parameters
+    ----------
+    path : path
+        The ``checkpoint`` of a ``run_study``.
+
+    Returns
+    -------
+    DataFrame
+        By ``scenario`` and ``estimator``, as they first occur in the file, and by ``repetition``.
+    """
+    fits = {fit.key: fit.rows for fit in _parse(Path(path).expanduser().read_bytes(), path)[0]}
+    scenarios, estimators = (list(dict.fromkeys(key[k] for key in fits)) for k in (0, 1))
+    order = sorted(fits, key=lambda k: (scenarios.index(k[0]), estimators.index(k[1]), k[2]))
+    return table_of({key: fits[key] for key in order})
 
 
 class Checkpoint:
@@ -24,13 +57,23 @@ class Checkpoint:
         self.file: IO[bytes] | None = None
 
     def __enter__(self) -> Self:
-        if self.path is not None:
-            self.file = Path(self.path).expanduser().open("a+b")
+        with ExitStack() as stack:
+            if self.path is not None:
+                path = Path(self.path).expanduser().resolve()
+                self.file = stack.enter_context(path.open("a+b"))
+                try:
+                    # The operating system holds it, and lets go if the process dies.
+                    stack.enter_context(FileLock(f"{path}.lock", timeout=0))
+                except Timeout:
+                    raise SkepiError(
+                        f"Another study is writing to {self.path}. Wait for it to end, or name "
+                        "another file. read_study gives its rows so far."
+                    ) from None
+            self._held = stack.pop_all()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.file:
-            self.file.close()
+        self._held.close()
 
     def read(self) -> dict[Key, Rows]:
         """Call it before ``add``. A last line that was cut off is removed."""
@@ -38,32 +81,20 @@ class Checkpoint:
             return {}
         self.file.seek(0)
         content = self.file.read()
-        if not _HEADER.startswith(content[: len(_HEADER)]):
-            raise SkepiError(f"{self.path} is not a checkpoint of a study. Name another file.")
-        whole = content[: content.rfind(b"\n") + 1]
-        fits = dict(self._fit(line, k) for k, line in enumerate(whole.splitlines()[1:], start=2))
-        self.file.truncate(len(whole))
-        self.file.write(b"" if whole else _HEADER)
-        return fits
-
-    def _fit(self, line: bytes, number: int) -> tuple[Key, Rows]:
-        try:
-            fit = json.loads(line)
-            key = fit["scenario"], fit["estimator"], fit["repetition"]
-            settings, rows = fit["settings"], fit["rows"]
-        except (ValueError, KeyError, TypeError):
-            raise SkepiError(
-                f"Line {number} of {self.path} is damaged. Delete that line, and its fit will be "
-                "made again."
-            ) from None
-        # A failure is often mended by changing a setting, and leaves nothing to keep.
-        if self.settings.get(key[:2], settings) != settings and not rows[0]["error"]:
-            raise SkepiError(
-                f"{self.path} holds {key[1]!r} on {key[0]!r} with other settings: a change to the "
-                "scenario, the estimator, evaluate or random_state. Name another file, or delete "
-                "it to start again."
-            )
-        return key, rows
+        fits, length = _parse(content, self.path)
+        for key, settings, rows in fits:
+            # A failure is often mended by changing a setting, and leaves nothing to keep.
+            if self.settings.get(key[:2], settings) != settings and not rows[0]["error"]:
+                raise SkepiError(
+                    f"{self.path} holds {key[1]!r} on {key[0]!r} with other settings: a change to "
+                    "the scenario, the estimator, evaluate or random_state. Name another file, or "
+                    "delete it to start again. read_study gives its rows."
+                )
+        self.file.truncate(length)
+        if not content[:length].endswith(b"\n"):
+            self.file.write(b"\n" if length else _HEADER + b"\n")
+        self.file.flush()
+        return {fit.key: fit.rows for fit in fits}
 
     def add(self, fits: dict[Key, Rows]) -> None:
         if self.file:
@@ -71,3 +102,36 @@ class Checkpoint:
                 line = dict(zip(KEYS, key, strict=True), settings=self.settings[key[:2]], rows=rows)
                 self.file.write(json.dumps(line).encode() + b"\n")
             self.file.flush()
+
+
+def _parse(content: bytes, path: object) -> tuple[list[_Fit], int]:
+    """The fits, and the length of the content without a last line that was cut off."""
+    header, *lines = content.removeprefix(BOM_UTF8).split(b"\n")
+    if not lines and _HEADER.startswith(header.rstrip()):
+        return [], 0
+    if header.rstrip() != _HEADER:
+        raise SkepiError(
+            f"{path} is not a checkpoint of a study, in UTF-8 and starting with the line "
+            f"{_HEADER.decode()}. Name another file."
+        )
+    fits = []
+    for number, line in enumerate(lines, start=2):
+        if fit := _fit(line):
+            fits.append(fit)
+        elif number > len(lines):
+            return fits, len(content) - len(line)
+        elif line.strip():
+            raise SkepiError(
+                f"Line {number} of {path} is damaged. Delete that line, and its fit will be made "
+                "again."
+            )
+    return fits, len(content)
+
+
+def _fit(line: bytes) -> _Fit | None:
+    try:
+        fit = json.loads(line)
+        key, rows = (fit["scenario"], fit["estimator"], fit["repetition"]), fit["rows"]
+        return _Fit(key, fit["settings"], rows) if set(NOTES) <= set(rows[0]) else None
+    except (ValueError, LookupError, TypeError):
+        return None

@@ -92,6 +92,13 @@ class Repetition:
         return result, error, [f"{each.category.__name__}: {each.message}" for each in caught]
 
 
+def table_of(fits: Mapping[Key, Rows]) -> pd.DataFrame:
+    """The keys come first, and the notes last."""
+    rows = [dict(zip(KEYS, key, strict=True)) | row for key, own in fits.items() for row in own]
+    table = pd.DataFrame(rows, columns=None if rows else KEYS + NOTES)
+    return table[[*table.columns.drop(NOTES), *NOTES]]
+
+
 @contextmanager
 def _global_state_kept() -> Iterator[None]:
     state = np.random.get_state(legacy=False)  # noqa: NPY002

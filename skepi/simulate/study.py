@@ -12,10 +12,12 @@ from sklearn.base import clone
 
 from skepi._parameters import check_choice, check_count, draw_seed
 from skepi._progress import progress_bar
-from skepi.exceptions import SkepiError, warn
+from skepi.exceptions import SkepiError, check_memory, warn
 from skepi.simulate.checkpoint import Checkpoint
 from skepi.simulate.digest import digest
-from skepi.simulate.repetition import KEYS, NOTES, Key, Repetition, Rows
+from skepi.simulate.repetition import Key, Repetition, Rows, table_of
+
+_FIT_SIZE = 200  # the least that a fit's job, key and rows take, in floats
 
 
 def run_study(
@@ -48,7 +50,7 @@ def run_study(
     n_repetitions : int
     checkpoint : path, optional
         A file to which each repetition is added as it ends. The same call goes on from there, and
-        tries the failed fits again.
+        tries the failed fits again. One study at a time may write to it.
     errors : {"record", "raise"}
         ``"raise"`` stops at the first failure, with its traceback.
     n_jobs : int, optional
@@ -74,6 +76,8 @@ def run_study(
     _check_study(scenarios, estimators, evaluate)
     raises = check_choice("errors", errors, ("record", "raise")) == "raise"
     seed, numbers = draw_seed(random_state), range(check_count("n_repetitions", n_repetitions))
+    n_fits = len(scenarios) * len(estimators) * numbers.stop
+    check_memory(n_fits, _FIT_SIZE, "The results", "Lower n_repetitions, or split the study.")
     estimators, config = {name: clone(model) for name, model in estimators.items()}, get_config()
     settings = {
         (scenario, name): digest(seed, make, model, evaluate) if checkpoint else ""
@@ -111,9 +115,7 @@ def _run(repetition: Repetition) -> dict[Key, Rows]:
 
 
 def _table(fits: dict[Key, Rows]) -> pd.DataFrame:
-    table = pd.DataFrame(
-        dict(zip(KEYS, key, strict=True)) | row for key, rows in fits.items() for row in rows
-    )
+    table = table_of(fits)
     if len(failed := table[table["error"] != ""]):
         first = failed.iloc[0]
         warn(
@@ -121,4 +123,4 @@ def _table(fits: dict[Key, Rows]) -> pd.DataFrame:
             f"errors='raise' for a traceback. The first is {first.estimator!r} on "
             f"{first.scenario!r}, repetition {first.repetition}: {first.error}"
         )
-    return table[[*table.columns.drop(NOTES), *NOTES]]
+    return table
