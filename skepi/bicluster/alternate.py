@@ -224,21 +224,22 @@ def search(
     """The best of ``n_init`` starts, shaken out of its local optimum and polished."""
     together = max(_MOST_SUMS // (max(shape) * max(matrix.shape) * (1 + matrix.gappy)), 1)
 
-    def best_of(n_starts: int, labels_of: Callable[..., Ints], sources: list[Any]) -> Solution:
-        solutions = []
+    def solutions(
+        n_starts: int, labels_of: Callable[..., Ints], sources: list[Any]
+    ) -> Iterator[Solution]:
         for first in range(0, n_starts, together):
             starts = np.arange(first, min(first + together, n_starts))
             rows, columns = (
                 Side(matrix, axis, labels_of(sources[axis], n, starts, rng), n)
                 for axis, n in enumerate(shape)
             )
-            solutions.append(min(descend(rows, columns, guide, max_iter), key=_objective))
-        return min(solutions, key=_objective)
+            yield from descend(rows, columns, guide, max_iter)
 
-    best = best_of(n_init, _seed, _leading_components(matrix, sum(shape), rng))
+    components = _leading_components(matrix, sum(shape), rng)
+    best = min(solutions(n_init, _seed, components), key=_objective)
     for _ in range(_SHAKES if np.prod(matrix.shape) <= _MOST_SHAKEN else 0):
-        shaken = best_of((n_init + 1) // 2, _shake, [best.rows, best.columns])
-        best = min(best, shaken, key=_objective)
+        shaken = solutions((n_init + 1) // 2, _shake, [best.rows, best.columns])
+        best = min(best, min(shaken, key=_objective), key=_objective)
     return polish(matrix, best, guide, max_iter)
 
 

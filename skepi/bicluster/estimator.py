@@ -17,7 +17,14 @@ from skepi.adjustment.study import OUTCOME, Protocol, Study
 from skepi.bicluster.alternate import Guide, block_means, costs_of, search
 from skepi.bicluster.matrix import Cells, Matrix, Scaling
 from skepi.bicluster.plot import BlockDisplay
-from skepi.exceptions import ConvergenceWarning, SkepiError, listed, stops_searches, warn
+from skepi.exceptions import (
+    ConvergenceWarning,
+    SkepiError,
+    check_memory,
+    listed,
+    stops_searches,
+    warn,
+)
 from skepi.poisson.basis import orthonormal_basis
 from skepi.preprocessing.codes import refuse_missing_codes
 from skepi.preprocessing.table import Table, input_names, table_as_fitted
@@ -259,6 +266,10 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
             raise SkepiError(
                 f"n_column_clusters={shape[1]} is more than the {n_columns} feature(s) to cluster."
             )
+        # Each line has a sum and a cost for each cluster, and a flag in rows_ or columns_ by block.
+        width = max(3 * max(shape), shape[0] * shape[1] // 8)
+        remedy = "Lower n_row_clusters or n_column_clusters."
+        check_memory(n_rows + n_columns, width, "The clusters", remedy)
         return shape
 
     def _guide(self, study: Study, data: Any) -> Guide | None:

@@ -78,7 +78,8 @@ def score_bands(scores: Any, n_bands: int = 4) -> pd.Categorical:
     known = ~np.isnan(values)
     if len(table.names) != 1 or not known.any():
         raise SkepiError("scores must be one column, with at least one value.")
-    shares = np.arange(1, check_count("n_bands", n_bands)) / n_bands
+    n_bands = min(check_count("n_bands", n_bands), 2 * len(values))  # more would change nothing
+    shares = np.arange(1, n_bands) / n_bands
     tops = np.unique(np.quantile(values[known], shares, method="inverted_cdf"))
     codes = np.where(known, np.searchsorted(tops, values), -1)
     spans = [np.unique(values[codes == band])[[0, -1]] for band in range(codes.max() + 1)]

@@ -55,7 +55,7 @@ class Growth:
 
     def _grow(self, counts: Floats, exposure: Floats) -> DecisionTreeRegressor:
         tree = DecisionTreeRegressor(
-            max_leaf_nodes=self.leaves,
+            max_leaf_nodes=min(self.leaves, len(counts) + 1),
             min_samples_leaf=self.min_leaf,
             random_state=self.seed % 2**32,
         )
@@ -64,13 +64,13 @@ class Growth:
     def _best_size(self, counts: Floats, exposure: Floats) -> int:
         """The best split is made first, so the first k splits are the nodes up to 2k."""
         folds = np.random.default_rng(self.seed).permutation(len(counts)) % _PRUNING_FOLDS
-        errors = np.zeros(self.leaves)
+        errors = np.zeros(min(self.leaves, len(counts)))
         for fold in range(_PRUNING_FOLDS):
             held = folds == fold
             model = self._grow(counts[~held], exposure[~held])
             paths = model.decision_path(counts[held], check_input=False).toarray()
             deepest = np.maximum.accumulate(paths * np.arange(paths.shape[1]), axis=1)
-            nodes = deepest[:, np.minimum(2 * np.arange(self.leaves), paths.shape[1] - 1)]
+            nodes = deepest[:, np.minimum(2 * np.arange(len(errors)), paths.shape[1] - 1)]
             errors += ((model.tree_.value[nodes, 0, 0] - exposure[held, None]) ** 2).sum(axis=0)
         return int(errors.argmin())
 

@@ -51,6 +51,18 @@ class Settings:
             params["n_jobs"],
         )
 
+    def check_memory(self, n_rows: int, n_sticks: int) -> None:
+        """A chain's arrays are small, so their overhead counts: about 40 floats for each draw."""
+        n_terms, n_kept = len(self.precisions), self.n_chains * self.n_draws
+        size, remedy = n_sticks * n_terms, "Lower n_chains or n_draws, or use fewer terms."
+        check_memory(10 * size + 3 * n_kept, size, "The posterior", remedy)
+        if self.sampler != "laplace":
+            check_memory(n_kept, 3 * size + 40, "The draws", remedy)
+            tuning = size**2 + self.n_warmup * (size + 20) if self.sampler == "hmc" else 0
+            copied = 0 if self.n_jobs in (None, 1) else n_rows * (n_terms + n_sticks)
+            remedy = "Lower n_chains or n_warmup."
+            check_memory(self.n_chains, tuning + copied + 600, "The chains", remedy)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -95,11 +107,7 @@ class StickModel:
 
     @classmethod
     def of(cls, study: Study, terms: Terms, outcome: Outcome, settings: Settings) -> "StickModel":
-        size = (len(outcome.sticks) - 1) * len(terms.names)
-        remedy = "Use fewer classes, terms or draws."
-        check_memory(
-            10 * size + 3 * settings.n_chains * settings.n_draws, size, "The posterior", remedy
-        )
+        settings.check_memory(len(study.exposures), len(outcome.sticks) - 1)
         if outcome.allowed.all():
             raise SkepiError("Every outcome is wholly unknown, so there is nothing to learn from.")
         design = terms.design(study.exposures, study.confounding.confounders)

@@ -302,10 +302,11 @@ class ProfileRegressionDP(CountRegressor):
             else table.select(self.log)
         )
         protocol.check_exposures(logged, "log")
-        starts = starts_of(self.initial_clusters, self.n_chains)
+        n_chains = check_count("n_chains", self.n_chains)
         lengths = check_count("n_warmup", self.n_warmup, 0), check_count("n_draws", self.n_draws)
         study = self._study_of(table, protocol, records)
         model = ProfileModel.of(study, protocol.exposures, logged, self.priors or Priors())
+        starts = starts_of(model, self.initial_clusters, n_chains, *lengths)
         self._remember(table, study.records.dropped)
         return self._adopt(
             Run.of(model, starts, *lengths, draw_seed(generator(self.random_state)), self.n_jobs)

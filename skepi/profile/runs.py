@@ -39,6 +39,7 @@ class Run:
 
     def resumed(self, n_draws: int, discard: bool, n_jobs: int | None) -> "Run":
         """The chains are copied, so that an interruption leaves this run as it was."""
+        _check_draws(self.posterior.model, n_draws * len(self.chains))
         chains, draws = _sample(deepcopy(self.chains), n_draws, n_jobs)
         old = self.posterior
         posterior = (
@@ -51,18 +52,34 @@ class Run:
         return np.random.default_rng(self.seed)
 
 
-def starts_of(initial_clusters: Any, n_chains: Any) -> list[int]:
-    """The number of clusters that each chain starts from."""
+def starts_of(
+    model: ProfileModel, initial_clusters: Any, n_chains: int, n_warmup: int, n_draws: int
+) -> list[int]:
+    """The number of clusters that each chain starts from, if such chains fit in memory."""
     given = [check_count("initial_clusters", k) for k in np.ravel(initial_clusters).tolist() or [0]]
-    return [given[k % len(given)] for k in range(check_count("n_chains", n_chains))]
+    (n_days, width), n_confounders = model.study.exposures.shape, _n_confounders(model)
+    n_clusters = min(max(given[:n_chains]), n_days)
+    check_memory(n_days, 3 * n_clusters, "The first clusters", "Lower initial_clusters.")
+    state = n_days * (width + 2 * n_confounders + 25) + n_clusters * width**2 + 1000
+    check_memory(n_chains, state + 20 * n_warmup, "The chains", "Lower n_chains or n_warmup.")
+    _check_draws(model, n_chains * n_draws)
+    return [given[k % len(given)] for k in range(n_chains)]
+
+
+def _n_confounders(model: ProfileModel) -> int:
+    return len(model.baseline.columns) if model.baseline else 0
+
+
+def _check_draws(model: ProfileModel, n_kept: int) -> None:
+    size = len(model.study.exposures) // 8 + 3 * _n_confounders(model) + 100
+    remedy = "Lower n_chains, or take fewer draws at a time and go on with resume()."
+    check_memory(n_kept, size, "The draws", remedy)
 
 
 def _sample(
     chains: list[Any], n_draws: int, n_jobs: int | None
 ) -> tuple[list[Any], list[list[Any]]]:
-    n_days, n_kept = len(chains[0].partition.labels), n_draws * len(chains)
-    remedy = "Take fewer draws at a time, and go on with resume()."
-    check_memory(n_kept, n_days // 8 + 100, "The draws of the labels", remedy)
+    n_kept = n_draws * len(chains)
     for chain in chains:
         chain.detail_every, chain.n_draws = -(-n_kept // MOST_DETAILED), 0
     return run_chains(chains, n_draws, n_jobs)

@@ -9,7 +9,7 @@ from sklearn.utils import Bunch
 
 from skepi._arrays import Bools, Floats, Ints
 from skepi._parameters import check_count, check_number, draw_seed, generator
-from skepi.exceptions import SkepiError, listed
+from skepi.exceptions import SkepiError, check_memory, listed
 from skepi.simulate import series
 
 Effects: TypeAlias = Sequence[tuple[Mapping[str, int | Collection[int]], float]]
@@ -136,7 +136,10 @@ def make_cities(
     (730, 8)
     """
     rng, dates = generator(random_state), series.consecutive_days(start, n_days)
-    sizes = _each_city("mean_count", mean_count, check_count("n_cities", n_cities))
+    n_rows = check_count("n_cities", n_cities) * (len(dates) + 50)
+    width = 3 * check_count("n_pollutants", n_pollutants) + 20
+    check_memory(n_rows, width, "The series", "Lower n_cities, n_days or n_pollutants.")
+    sizes = _each_city("mean_count", mean_count, n_cities)
     dispersions = _each_city("dispersion", dispersion, n_cities)
     closeness, seed = check_number("closeness", closeness, 0, 1, closed="left"), draw_seed(rng)
     cities, frames = [series.Neighbour(rng, seed, closeness) for _ in sizes], []

@@ -90,7 +90,7 @@ def make_heat_days(
     check_number("mean_count", mean_count, 0, 1e12)
     check_number("rate_ratio", rate_ratio, 0)
     check_number("temperature_effect", temperature_effect)
-    rng, dates = generator(random_state), _years_from(start, check_count("n_years", n_years))
+    rng, dates = generator(random_state), _years_from(start, n_years)
     summer, weather = in_months(dates, _SUMMER), _weather(rng, dates)
     threshold = float(np.quantile(weather[metric], quantile))
     heat_day = _matches(weather[metric] > threshold, pattern)
@@ -110,6 +110,7 @@ def make_heat_days(
 
 def _years_from(start: Any, n_years: int) -> Dates:
     first = pd.Timestamp(series.consecutive_days(start, 1)[0])
+    n_years = check_count("n_years", n_years, most=9999 - first.year)
     return series.consecutive_days(start, (first + pd.DateOffset(years=n_years) - first).days)
 
 

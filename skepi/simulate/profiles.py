@@ -12,7 +12,7 @@ from sklearn.utils import Bunch
 
 from skepi._arrays import Floats
 from skepi._parameters import check_count, check_number, generator
-from skepi.exceptions import SkepiError
+from skepi.exceptions import SkepiError, check_memory
 from skepi.simulate import series
 
 # Typical levels in a city like London: a count of particles per cubic centimetre, then ug/m3.
@@ -90,6 +90,8 @@ def make_profiles(
     if not 0 < len(sizes) == len(ratios):
         raise SkepiError("rate_ratios needs one or more values, and shares as many.")
     width = check_count("n_exposures", n_exposures)
+    n_matrices = len(dates) + 4 * len(ratios)
+    check_memory(n_matrices, width**2, "The days' covariances", "Lower n_days or n_exposures.")
     metrics = _METRICS | {f"metric{j + 1}": 5 for j in range(len(_METRICS), width)}
     names, typical = [*metrics][:width], np.array([*metrics.values()][:width], dtype=float)
     means, covariances = _clusters(

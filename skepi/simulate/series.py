@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 from skepi._arrays import Dates, Floats, Ints
 from skepi._parameters import check_count, check_number
-from skepi.exceptions import SkepiError
+from skepi.exceptions import SkepiError, check_memory
 from skepi.preprocessing.dates import as_dates
 
 _YEAR = 365.25
@@ -55,7 +55,8 @@ def consecutive_days(start: Any, n_days: int) -> Dates:
     first = as_dates(np.array([str(start)], dtype=object), "start")[0]
     if np.isnat(first):
         raise SkepiError(f"start must be a date such as '2000-01-01', not {start!r}.")
-    return first + np.arange(check_count("n_days", n_days))
+    check_memory(check_count("n_days", n_days), 20, "The series", "Simulate fewer days.")
+    return first + np.arange(n_days)
 
 
 def autoregressive(rng: Chance, correlation: float, *shape: int) -> Floats:
@@ -75,7 +76,8 @@ def weather(rng: Chance, dates: Dates) -> tuple[Floats, Floats]:
 
 def pollution(rng: Chance, temperature: Floats, n: int) -> dict[str, Floats]:
     """Concentrations that follow the temperature and build up together in still air."""
-    check_count("n_pollutants", n)
+    width = 3 * check_count("n_pollutants", n)
+    check_memory(len(temperature) + 50, width, "The series", "Lower n_days or n_pollutants.")
     names = [*_NAMED, *(f"pollutant{k + 1}" for k in range(len(_NAMED), n))][:n]
     warmth = (temperature - _MEAN_TEMPERATURE) / _SD_TEMPERATURE
     stagnation = autoregressive(rng, 0.7, len(temperature))

@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 
 from skepi._arrays import Bools, Floats, Ints
 from skepi._parameters import check_choice, check_count, check_number, generator
-from skepi.exceptions import SkepiError
+from skepi.exceptions import SkepiError, check_memory
 from skepi.multinomial.labels import join_labels
 
 _CLASSES = ("asymptomatic", "symptomatic", "hospitalized", "icu", "ventilator", "death")
@@ -197,6 +197,7 @@ def _cases(
 
 
 def _correlated(rng: np.random.Generator, n_rows: int) -> Floats:
+    check_memory(n_rows, 60, "The cases", "Lower n_rows.")
     return rng.standard_normal((n_rows, 3)) @ np.linalg.cholesky(_CORRELATION).T
 
 

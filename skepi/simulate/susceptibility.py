@@ -11,7 +11,7 @@ from sklearn.utils import Bunch
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_choice, check_count, check_number, generator
-from skepi.exceptions import SkepiError
+from skepi.exceptions import SkepiError, check_memory
 
 _SITES = np.array(["city", "town", "village"])
 _SITE_EFFECTS = np.array([0.3, 0.0, -0.3])  # on log exposure
@@ -97,7 +97,10 @@ def make_susceptibility(
     rng = generator(random_state)
     n_cases, n_controls = check_count("n_cases", n_cases), check_count("n_controls", n_controls)
     n_causal = check_count("n_causal", n_causal)
-    frequencies = rng.uniform(0.05, 0.45, check_count("n_snps", n_snps, 2 * n_causal))
+    n_snps = check_count("n_snps", n_snps, 2 * n_causal)
+    remedy = "Lower n_cases, n_controls or n_snps."
+    check_memory(n_cases + n_controls + 50, 3 * n_snps + 20, "The genotypes", remedy)
+    frequencies = rng.uniform(0.05, 0.45, n_snps)
     missing = check_number("missing", missing, 0, 1, closed="left")
     if np.shape(odds_ratios) != (2,):
         raise SkepiError("odds_ratios needs two values: for mild and for severe disease.")
