@@ -1,8 +1,11 @@
 """The public functions to time. Each group prepares its inputs and yields calls by name."""
 
+import atexit
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
@@ -130,4 +133,9 @@ def study_functions(_, n):
     scenarios = {"no effect": partial(simulate.make_day_types, 365, effects=[])}
     estimators = {"crude": glm.AdjustedPoissonRegressor("no2", date="date")}
     yield call(simulate.run_study, scenarios, estimators, evaluate, n)
-    yield call(simulate.summarize_study, simulate.run_study(scenarios, estimators, evaluate, n))
+    folder = TemporaryDirectory()
+    atexit.register(folder.cleanup)
+    file = Path(folder.name) / "study.jsonl"
+    results = simulate.run_study(scenarios, estimators, evaluate, n, checkpoint=file)
+    yield call(simulate.summarize_study, results)
+    yield call(simulate.read_study, file)

@@ -17,7 +17,7 @@ from skepi.simulate.checkpoint import Checkpoint
 from skepi.simulate.digest import digest
 from skepi.simulate.repetition import Key, Repetition, Rows, table_of
 
-_FIT_SIZE = 200  # the least that a fit's job, key and rows take, in floats
+_FIT_SIZE = 200  # about what a fit's job, key and rows take, in floats
 
 
 def run_study(
