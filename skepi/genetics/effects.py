@@ -17,6 +17,7 @@ EFFECTS = ("overall", "low score", "high score", "high / low", "per SD of score"
 FEWEST = 5
 """The fewest cases, and the fewest controls, behind any odds ratio."""
 
+_LONE = "only one cluster"
 _WIDEST = np.log(100) / 1.96  # the largest standard error, per SD of exposure, that is shown
 _TOLERATED_BIAS = 0.1  # as a share of the log odds ratio, or of its standard error if that is more
 
@@ -117,7 +118,11 @@ def score_effects(
     if (note := bands[0].note or bands[1].note) and not bands[2].note:
         bands[2] = Effect(bands[2].n_cases, bands[2].n_controls, note=note)
     bands[2] = replace(bands[2], df=min(band.df for band in bands))
-    return bands + _effects(sample, by_score, contrasts[2:], members[2:], 0, inflation)
+    n_clusters = _n_clusters(sample, _off_mode(scores.values, sample.clusters))
+    (slope,) = _effects(sample, by_score, contrasts[2:], members[2:], 0, inflation)
+    if n_clusters < 2 and not slope.note:
+        slope = Effect(slope.n_cases, slope.n_controls, note=_LONE)
+    return [*bands, replace(slope, df=n_clusters - 1)]
 
 
 def even_cut(scores: Floats) -> float:
@@ -143,12 +148,12 @@ def _effects(
 ) -> list[Effect]:
     """Contrasts of the exposure's slope and its interaction, from one model of informative rows."""
     counts = [(int((m & sample.case).sum()), int((m & ~sample.case).sum())) for m in members]
-    few, lone = f"fewer than {FEWEST} cases or controls", "only one cluster"
+    few = f"fewer than {FEWEST} cases or controls"
     if max(map(min, counts)) < FEWEST:
         return [Effect(*n, note=few) for n in counts]
     dfs = np.array([_n_clusters(sample, rows) - 1 for rows in members])
     if dfs.max() < 1:
-        return [Effect(*n, note=lone) for n in counts]
+        return [Effect(*n, note=_LONE) for n in counts]
 
     design = terms()
     fit = fit_logistic(design, sample.case, sample.sets)
@@ -157,7 +162,7 @@ def _effects(
     plain = np.diag(fit.covariance_of(padded)) * sample.exposure.var()
     notes = np.select(
         [np.min(counts, axis=1) < FEWEST, dfs < 1, ~fit.estimable(padded), plain > _WIDEST**2],
-        [few, lone, "the exposure or score does not vary, given the adjustment", "separation"],
+        [few, _LONE, "the exposure or score does not vary, given the adjustment", "separation"],
         "",
     )
     firth = _corrected(fit, padded[notes == ""], tolerance)
@@ -185,6 +190,15 @@ def _corrected(fit: LogisticFit, contrasts: Floats, tolerance: float | None) -> 
         if (bias >= tolerance * np.maximum(np.abs(estimates), errors)).any():
             return firth
     return None
+
+
+def _off_mode(scores: Floats, clusters: Ints | None) -> Bools:
+    """The rows that inform a slope in the score: all but those at the value most clusters share."""
+    if clusters is not None and len(scores):
+        values, counts = np.unique(np.unique([scores, clusters], axis=1)[0], return_counts=True)
+        if counts.max() > 1:
+            return np.asarray(scores != values[counts.argmax()])
+    return np.ones(len(scores), dtype=bool)
 
 
 def _n_clusters(sample: Sample, rows: Bools) -> float:

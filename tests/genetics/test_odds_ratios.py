@@ -154,9 +154,21 @@ def test_a_band_or_group_within_one_cluster_is_marked(children):
     monitor = children.matched_set % 12
     options = {"y": children.case, "exposure": "bap", "cluster": monitor}
     table = odds_ratios(children, score=(monitor == 0) * 1.0, **options).loc["cases"]
-    assert table.note.iloc[:4].tolist() == ["", "", *["only one cluster"] * 2]
+    assert table.note.tolist() == ["", "", *["only one cluster"] * 3]
     table = odds_ratios(children, groups=np.where(monitor == 0, "one", "rest"), **options)
     assert table.note.tolist() == ["only one cluster", ""]
+
+
+@pytest.mark.parametrize("n_varying", [1, 2, 5, 20])
+def test_a_slope_in_the_score_counts_the_clusters_where_it_varies(n_varying):
+    rng, monitor = np.random.default_rng(0), np.arange(1000) % 20
+    x, case = rng.normal(size=(1000, 1)), rng.random(1000) < 0.5
+    score = rng.normal(size=1000) * (monitor < n_varying)
+    row = odds_ratios(x, case, 0, score=score, cluster=monitor, log=False).iloc[-1]
+    assert (row.note == "only one cluster") == np.isnan(row.p_value) == (n_varying == 1)
+    assert row.n_cases == case.sum()
+    sample = Sample(case, x[:, 0], np.empty((1000, 0)), None, monitor)
+    assert score_effects(sample, Scores(score, score > 0))[-1].df == n_varying - 1
 
 
 def test_each_band_has_the_degrees_of_freedom_of_its_own_clusters(children):
