@@ -192,9 +192,9 @@ class OrderedStereotype(AdjustedClassifier):
                     "bands, or list its levels in classes=."
                 )
             if self.ordered and len(order) > 2 and not has_order(column, labels):
-                warn(
-                    f"y has no order, so its levels are taken as {listed(order, 12)}. List them "
-                    "from the lowest in classes=, or pass an ordered categorical."
+                raise SkepiError(
+                    f"The levels of y ({listed(order, 12)}) have no order, and the results depend "
+                    "on it. List them from the lowest in classes=, or pass an ordered categorical."
                 )
         levels = Levels.of(order, "classes")
         levels.positions(labels, "y")  # a bad label is refused even on a row that is left out

@@ -222,8 +222,8 @@ def _normalised(
 
 
 @lru_cache
-def chance_likelihood_ratio(n_levels: int, n_columns: int) -> float:
-    """What the likelihood ratio exceeds one time in twenty when every slope is zero.
+def chance_likelihood_ratios(n_levels: int, n_columns: int) -> Floats:
+    """Draws of the likelihood ratio when every slope is zero.
 
     The scores then mean nothing, so it is not chi-square. With free scores it is the largest root
     of a Wishart matrix, drawn here by Bartlett's decomposition. Order can only make it smaller.
@@ -234,4 +234,4 @@ def chance_likelihood_ratio(n_levels: int, n_columns: int) -> float:
     factors[:, range(size), range(size)] = (
         rng.chisquare(df - np.arange(size), (n_draws, size)) ** 0.5
     )
-    return float(np.quantile(np.linalg.eigvalsh(factors @ factors.mT)[:, -1], 0.95))
+    return np.linalg.eigvalsh(factors @ factors.mT)[:, -1]

@@ -11,7 +11,7 @@ from scipy.special import ndtr, ndtri
 from skepi._arrays import Bools, Floats, Ints
 from skepi.exceptions import ConvergenceWarning, TooFewDaysError, check_memory, listed, warn
 from skepi.genetics.levels import Levels
-from skepi.genetics.stereotype_fit import StereotypeFit, chance_likelihood_ratio, fit_stereotype
+from skepi.genetics.stereotype_fit import StereotypeFit, chance_likelihood_ratios, fit_stereotype
 from skepi.inference.steps import interquartile_ranges, steps_of
 from skepi.poisson.basis import orthonormal_basis
 
@@ -77,11 +77,14 @@ class Columns:
             covariance=jacobian @ fit.covariance @ jacobian.T,
         )
 
+    def by_chance(self, fit: StereotypeFit) -> Floats:
+        return chance_likelihood_ratios(len(fit.scores), self.whitened.shape[1])
+
     def doubt(self, fit: StereotypeFit) -> str:
         """Why the scores are not identified, if they are not. Two levels have none to estimate."""
         if len(fit.scores) == 2:
             return ""
-        chance = chance_likelihood_ratio(len(fit.scores), self.whitened.shape[1])
+        chance = np.quantile(self.by_chance(fit), 0.95)
         if fit.likelihood_ratio < chance:
             return (
                 f"their likelihood ratio is {fit.likelihood_ratio:.1f}, and chance gives up to "
@@ -109,16 +112,24 @@ def slope_table(fit: StereotypeFit, columns: Columns, per: Any, alpha: float) ->
     )
     known = np.where(columns.estimable & fit.converged, steps, np.nan)
     slopes, errors = known * fit.slopes, np.abs(known) * _errors(fit)[2]
-    lower, upper = _limits(slopes, errors, alpha)
+    reach, p_values = -ndtri(alpha / 2) * errors, 2 * ndtr(-np.abs(slopes / errors))
+    if len(fit.scores) > 2 and fit.likelihood_ratio > 0:
+        # Scores fitted to noise flatter the slopes, so none is surer than the fit as a whole.
+        chance = columns.by_chance(fit)
+        floor = np.mean(chance >= fit.likelihood_ratio)
+        p_values = np.maximum(p_values, floor)
+        if floor > alpha:  # Scheffe's limits, which then hold zero
+            critical = np.quantile(chance, 1 - alpha, method="higher")
+            reach = np.maximum(reach, np.abs(slopes) * np.sqrt(critical / fit.likelihood_ratio))
     with np.errstate(over="ignore"):
         table = {
             "per": steps,
             "coef": slopes,
             "standard_error": errors,
             "odds_ratio": np.exp(slopes),
-            "lower": np.exp(lower),
-            "upper": np.exp(upper),
-            "p_value": 2 * ndtr(-np.abs(slopes / errors)),
+            "lower": np.exp(slopes - reach),
+            "upper": np.exp(slopes + reach),
+            "p_value": p_values,
         }
     return pd.DataFrame(table, index=pd.Index(columns.names, name="term"))
 

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skepi import Adjustment, SkepiError
 from skepi.exceptions import ConvergenceWarning, DataWarning
 from skepi.genetics import OrderedStereotype
-from skepi.genetics.stereotype_fit import chance_likelihood_ratio
+from skepi.genetics.stereotype_fit import chance_likelihood_ratios
 
 HEALTH = ["Excellent", "Vgood", "Good", "Fair", "Poor"]
 PAIN = ["worse", "same", *(f"{how}.improvement" for how in ("slight", "moderate", "marked"))]
@@ -139,12 +139,23 @@ def test_the_papers_seven_levels_become_four():
 
 
 def test_slopes_within_the_reach_of_chance_warn():
-    assert chance_likelihood_ratio(4, 1) == pytest.approx(stats.chi2.ppf(0.95, 3), rel=0.04)
+    one, six = (np.quantile(chance_likelihood_ratios(*shape), 0.95) for shape in [(4, 1), (5, 6)])
+    assert one == pytest.approx(stats.chi2.ppf(0.95, 3), rel=0.04)
     roots = np.linalg.norm(np.random.default_rng(1).normal(size=(4000, 4, 6)), 2, axis=(1, 2)) ** 2
-    assert chance_likelihood_ratio(5, 6) == pytest.approx(np.quantile(roots, 0.95), rel=0.04)
+    assert six == pytest.approx(np.quantile(roots, 0.95), rel=0.04)
     for X, y in (simulate(300, [0, 0.5, 1], [0, 0]), ([[0], [1]] * 3, [0, 0, 1, 1, 2, 2])):
         with pytest.warns(DataWarning, match="too weak to identify the scores"):
             assert not OrderedStereotype().fit(X, y).identified_
+
+
+@pytest.mark.filterwarnings("ignore:The slopes are too weak")
+def test_a_null_slope_is_rejected_no_more_than_it_should_be():
+    fits = [OrderedStereotype().fit(*simulate(400, np.zeros(5), [0], seed)) for seed in range(100)]
+    for level in (0.95, 0.8):
+        rows = pd.concat([fit.summary(level) for fit in fits])
+        rejected = rows.p_value <= 1 - level
+        assert 0 < rejected.sum() <= stats.binom.ppf(0.95, len(fits), 1 - level)
+        assert_array_equal(rejected, (rows.lower > 1) | (rows.upper < 1))
 
 
 def test_free_scores_warn_when_the_ends_are_alike():
@@ -199,7 +210,7 @@ def test_every_spelling_of_the_input_gives_one_answer():
         assert_allclose(model.predict_proba(data, **params), expected[:, [1, 2, 0]])
     with pytest.raises(SkepiError, match="first row 0"):
         plain.predict(X)
-    with pytest.warns(DataWarning, match="no order, so its levels are taken as 'bad', 'dire'"):
+    with pytest.raises(SkepiError, match=r"'bad', 'dire', 'mild'\) have no order.*classes="):
         OrderedStereotype().fit(X, names)
 
 
@@ -251,4 +262,14 @@ def test_scikit_learn_checks(estimator, check, monkeypatch):
         tags = get_tags(estimator)
         tags.input_tags.allow_nan = False
         monkeypatch.setattr(OrderedStereotype, "__sklearn_tags__", lambda _: tags)
+    if check.func.__name__ == "check_classifiers_classes":
+        # Its three text labels have no order. So run it again with each y's levels listed.
+        with pytest.raises(SkepiError, match="have no order"):
+            check(estimator)
+        fit = OrderedStereotype.fit
+        monkeypatch.setattr(
+            OrderedStereotype,
+            "fit",
+            lambda self, X, y: fit(self.set_params(classes=np.unique(y)), X, y),
+        )
     check(estimator)
