@@ -48,11 +48,6 @@ class Classes:
             )
 
     def warn_of_doubts(self, allowed: Bools, stick_order: Any) -> None:
-        if not self.known and stick_order is None and len(self.order) > 2:
-            warn(
-                f"The classes are taken in alphabetical order ({listed(self.order, 12)}), and the "
-                "results depend on it. List them in classes=, from the least severe."
-            )
         if not (seen := allowed[:, ~allowed.all(axis=0)].any(axis=1)).all():
             warn(
                 f"No label allows the class {listed(np.array(self.order)[~seen])}, so its odds "
@@ -86,6 +81,11 @@ class Classes:
     def sticks(self, stick_order: Any, allowed: Bools) -> Ints:
         """The classes' positions, in the order in which their sticks are broken."""
         if stick_order is None:
+            if not self.known and len(self.order) > 2:
+                raise SkepiError(
+                    f"The classes of y ({listed(self.order, 12)}) have no order, and the results "
+                    "depend on it. List them in classes=, from the least severe."
+                )
             return np.arange(len(self.order))
         if isinstance(stick_order, str) and stick_order == "largest":
             return np.argsort(-allowed[:, allowed.sum(axis=0) == 1].sum(axis=1), kind="stable")

@@ -61,6 +61,11 @@ def test_estimator_checks(estimator, check, monkeypatch):
         tags = get_tags(estimator)
         tags.input_tags.allow_nan = False
         monkeypatch.setattr(type(estimator), "__sklearn_tags__", lambda _: tags)
+    if check.func.__name__ == "check_classifiers_classes":
+        # Its three text labels have no order. So run it again with one chosen for the sticks.
+        with pytest.raises(SkepiError, match="have no order"):
+            check(estimator)
+        estimator = clone(estimator).set_params(stick_order="largest")
     check(estimator)
 
 

@@ -131,8 +131,8 @@ def test_an_exposure_that_is_mostly_zero_has_one_step():
     assert (row.baseline, row.value) == (0, step)
 
 
-def test_a_doubtful_list_of_classes_is_warned_of():
-    with pytest.warns(DataWarning, match="alphabetical order"):
+def test_a_doubtful_list_of_classes_is_refused_or_warned_of():
+    with pytest.raises(SkepiError, match=r"have no order.*classes="):
         adjusted(classes=None).fit(CASES, CASES.truth)
     with pytest.warns(DataWarning, match="No label allows the class 'dead'"):
         adjusted(classes=[*CLASSES, "dead"]).fit(CASES, CASES.label)
