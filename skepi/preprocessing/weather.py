@@ -14,6 +14,7 @@ from skepi.preprocessing.table import Table
 _SCALES = {"C": (0.0, 1.0), "F": (32.0, 1.8)}  # the reading at freezing, and degrees per kelvin
 _COLDEST = -100.0
 _HIGHEST = {"temperature": 60.0, "dew_point": 40.0}  # Celsius, a little past the world records
+_FORTNIGHT = 14  # days of a month that stand for it; fewer could be a cold spell
 _ZONE = r"(:\d\d(?:\.\d+)?) ?(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
@@ -91,7 +92,8 @@ def daily_metrics(
     temperature, dew_point, humidity : str
         Columns. Give one of the last two.
     unit, dew_point_unit : {"C", "F"}
-        As for ``apparent_temperature``.
+        As for ``apparent_temperature``. Fahrenheit values that could all be Celsius are refused
+        if they cover both January and July.
     by : str or list of str, optional
         The columns that tell stations apart.
     min_hours : int, default=20
@@ -115,10 +117,14 @@ def daily_metrics(
     """
     check_count("min_hours", min_hours, 1, 24)
     table, (name, column) = Table(hourly, "hourly"), _one_moisture(dew_point, humidity)
-    air = table.numbers(temperature)
-    apparent, dew = _apparent(air, table.numbers(column), name, unit, dew_point_unit)
-    keys = pd.DataFrame({k: table.column(k) for k in ([] if by is None else table.select(by))})
+    air, moisture = table.numbers(temperature), table.numbers(column)
     clock = _local_clock(table.column(time), time)
+    if unit == "F":
+        _refuse_celsius_summer(air, clock, temperature, _HIGHEST["temperature"], "unit")
+    if name == "dew_point" and (dew_point_unit or unit) == "F":
+        _refuse_celsius_summer(moisture, clock, column, _HIGHEST[name], "dew_point_unit")
+    apparent, dew = _apparent(air, moisture, name, unit, dew_point_unit)
+    keys = pd.DataFrame({k: table.column(k) for k in ([] if by is None else table.select(by))})
     placed = clock.notna() if keys.empty else clock.notna() & keys.notna().all(axis=1)
     if not placed.all():
         warn(f"{(~placed).sum()} reading(s) lack a time or a station, and are left out.")
@@ -188,12 +194,27 @@ def _celsius(values: Floats, name: str, unit: str, parameter: str) -> Floats:
 
 
 def _warn_if_like_celsius(values: Floats, name: str, unit: str, parameter: str) -> None:
-    """Any Celsius reading is also possible in Fahrenheit, so this cannot be an error."""
+    """Any Celsius reading is also possible in Fahrenheit, so values alone cannot settle it."""
     known = values[~np.isnan(values)]
     if unit == "F" and len(known) and known.max() <= _HIGHEST[name]:
         warn(
             f"{name} never passes {known.max():g} F, so it may be in Celsius. If it is, pass "
             f"{parameter}='C'."
+        )
+
+
+def _refuse_celsius_summer(
+    values: Floats, clock: pd.Series, column: str, ceiling: float, parameter: str
+) -> None:
+    """January or July is summer, which passes the Celsius ceiling if it is in Fahrenheit."""
+    if (values > ceiling).any():
+        return
+    months = clock[~np.isnan(values)].dt.floor("D").drop_duplicates().dt.month
+    if min((months == 1).sum(), (months == 7).sum()) >= _FORTNIGHT:
+        raise SkepiError(
+            f"{column!r} never passes {np.nanmax(values):g} F in January or July, so it looks like "
+            f"Celsius. Pass {parameter}='C'. If the summers are truly that cold or dry, convert "
+            "the column to Celsius first."
         )
 
 

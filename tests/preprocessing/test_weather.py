@@ -158,3 +158,20 @@ def test_unusable_times_are_named():
         daily(hourly.assign(time=hourly.time.dt.strftime("%d/%m/%Y %H:%M")))
     with pytest.warns(DataWarning, match="1 reading"):
         daily(hourly.assign(time=hourly.time.mask(hourly.index == 3)))
+
+
+@pytest.mark.parametrize("summer", ["2021-01-15", "2021-07-15"])
+def test_a_year_of_celsius_is_refused_as_fahrenheit(summer):
+    time = pd.date_range("2021-01-01", "2021-12-31", freq="h")
+    air = 12 + 15 * np.cos(2 * np.pi * (time - pd.Timestamp(summer)).days / 365)
+    hourly = pd.DataFrame({"time": time, "temperature": air, "dew": air - 5, "rh": 60})
+    with pytest.raises(SkepiError, match=r"'temperature' never passes 27 F.* unit='C'"):
+        daily_metrics(hourly, humidity="rh", unit="F")
+    mixed = hourly.assign(temperature=fahrenheit(air))
+    with pytest.raises(SkepiError, match=r"'dew' never passes 22 F.* dew_point_unit='C'"):
+        daily_metrics(mixed, dew_point="dew", unit="F")
+    days = daily_metrics(mixed, dew_point="dew", unit="F", dew_point_unit="C")
+    assert days.tmax.max() == pytest.approx(fahrenheit(27))
+    winter = mixed.assign(temperature=mixed.temperature.where(mixed.temperature < 45))
+    with pytest.warns(DataWarning, match="may be in Celsius"):
+        daily_metrics(winter, humidity="rh", unit="F")
