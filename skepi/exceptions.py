@@ -1,18 +1,11 @@
 """The error and the warnings that skepi raises."""
 
-import functools
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from itertools import islice
-from typing import ParamSpec, TypeVar
 
 import sklearn.exceptions
-
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
-
-_FAILED_SCORE = r"(?s)Scoring failed.*skepi\.exceptions\.\w+Error"
 
 MEMORY_LIMIT = 4 * 2**30
 """The largest working matrix, in bytes, that skepi will build."""
@@ -66,21 +59,3 @@ def check_memory(n_rows: int, n_columns: int, what: str, remedy: str, copies: in
             f"{what} would need {each} {n_rows:,} x {n_columns:,} matrix ({size / 2**30:.1f} GiB), "
             f"over the limit of {MEMORY_LIMIT / 2**30:.3g} GiB. {remedy}"
         )
-
-
-def stops_searches(method: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Make a ``SkepiError`` from a prediction or scoring method end a model search.
-
-    scikit-learn turns a failing scorer into a warning and a NaN, then names the first candidate as
-    best. Its warning quotes the traceback, so a filter can single out ours and raise it.
-    """
-
-    @functools.wraps(method)
-    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        try:
-            return method(*args, **kwargs)
-        except SkepiError:
-            warnings.filterwarnings("error", _FAILED_SCORE, UserWarning)
-            raise
-
-    return wrapper

@@ -17,7 +17,7 @@ from skepi import Adjustment, bicluster, genetics, glm, multinomial, poisson, si
 from skepi.bicluster.plot import SumsOfSquaresDisplay
 from skepi.inference import describe_groups
 from skepi.logic import Rule
-from skepi.preprocessing import apparent_temperature, daily_metrics
+from skepi.preprocessing import apparent_temperature, daily_counts, daily_metrics
 
 NOT_TIMED = {
     "SkepiError Priors Counts Extension PoissonFit __version__": "They only hold values.",
@@ -58,6 +58,7 @@ def daily_functions(data, n):
     adjustments = {"calendar": Adjustment.case_crossover(), "weather": data.adjust}
     yield call(glm.compare_adjustments, adjustments, days, data.y, exposures="o3")
     yield call(glm.compare_outcomes, model, days, ["deaths", "half"])
+    yield call(daily_counts, days[["date"]].iloc[np.arange(len(days)).repeat(data.y)])
     yield call(describe_groups, days, days.o3 > 50)
     yield call(simulate.make_day_types, n, random_state=0)
     yield call(simulate.make_cities, 3, n, random_state=0)

@@ -1,7 +1,7 @@
 """One factor of a formula: the columns it reads, and how to evaluate it."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from types import CodeType
@@ -58,7 +58,7 @@ def _as_argument(values: Any, name: str) -> Any:
     return as_covariate(values, name)
 
 
-_READERS = {
+_READERS: dict[Role, Callable[[Any, str], Any]] = {
     "number": as_numbers,
     "label": as_labels,
     "date": as_dates,

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_count, check_number, generator
+from skepi._searches import stops_searches
 from skepi.adjustment import Adjustment
 from skepi.adjustment.estimator import AdjustedEstimator
 from skepi.adjustment.records import Records
@@ -17,14 +18,7 @@ from skepi.adjustment.study import OUTCOME, Protocol, Study
 from skepi.bicluster.alternate import Guide, block_means, costs_of, search
 from skepi.bicluster.matrix import Cells, Matrix, Scaling
 from skepi.bicluster.plot import BlockDisplay
-from skepi.exceptions import (
-    ConvergenceWarning,
-    SkepiError,
-    check_memory,
-    listed,
-    stops_searches,
-    warn,
-)
+from skepi.exceptions import ConvergenceWarning, SkepiError, check_memory, listed, warn
 from skepi.poisson.basis import orthonormal_basis
 from skepi.preprocessing.codes import refuse_missing_codes
 from skepi.preprocessing.table import Table, input_names, table_as_fitted

@@ -13,7 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_number
-from skepi.exceptions import SkepiError, check_memory, listed, stops_searches, warn
+from skepi._searches import stops_searches
+from skepi.exceptions import SkepiError, check_memory, listed, warn
 from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 
 Call = tuple[str, ...]  # two alleles, or none for a missing call

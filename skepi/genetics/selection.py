@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Bools, Floats, Ints
 from skepi._parameters import check_choice, check_count, check_number, draw_seed
+from skepi._searches import stops_searches
 from skepi.adjustment.study import tables_of
-from skepi.exceptions import SkepiError, listed, stops_searches, warn
+from skepi.exceptions import SkepiError, listed, warn
 from skepi.genetics.odds import modelled
 from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 

@@ -13,12 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_number, error_rate
+from skepi._searches import stops_searches
 from skepi.adjustment import Adjustment
 from skepi.adjustment.estimator import AdjustedClassifier
 from skepi.adjustment.expression import Variable
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
-from skepi.exceptions import SkepiError, TooFewDaysError, listed, stops_searches, warn
+from skepi.exceptions import SkepiError, TooFewDaysError, listed
 from skepi.genetics import stereotype_tables as tables
 from skepi.genetics.levels import Levels, has_order, in_order
 from skepi.inference.plot import ForestDisplay, state_level

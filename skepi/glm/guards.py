@@ -39,7 +39,7 @@ def refuse_unlogged_offset(study: Study, counts: Counts) -> None:
 
 
 def _fits_better_logged(study: Study, counts: Counts, logs: Floats) -> bool:
-    """The slope on the logs must be near 1 too: a true log offset can just fit badly."""
+    """The counts must follow the offset too, since a true log offset can just fit badly."""
     logged = Counts.of(counts.y, counts.strata, logs)
     crude = [own.deviance(own.null_means) for own in (counts, logged)]
     if crude[0] <= crude[1] * (1 + _FAR_BETTER / 2 / len(logs)):
@@ -48,7 +48,10 @@ def _fits_better_logged(study: Study, counts: Counts, logs: Floats) -> bool:
     given, better = fit_in_blocks(counts, design), fit_in_blocks(logged, design)
     if not given.deviance - better.deviance > _FAR_BETTER * better.dispersion:
         return False
-    return bool(-0.6 < extend_fit(better, logs[:, None]).coef[0] < 1)
+    slope = 1 + extend_fit(better, logs[:, None]).coef[0]
+    without = fit_in_blocks(Counts.of(counts.y, counts.strata), design)
+    shown = without.deviance - better.deviance > 9 * better.dispersion
+    return bool(0.4 < slope < 2 and (shown or np.ptp(np.exp(logs)) > 1))
 
 
 def refuse_broken_series(study: Study) -> None:

@@ -79,4 +79,4 @@ def _totals(study: Study) -> Floats:
     if study.dates is None:
         return study.y
     slots = np.unique(study.dates, return_inverse=True)[1]
-    return np.bincount(slots, study.y)[slots]
+    return np.bincount(slots, study.y).astype(float)[slots]

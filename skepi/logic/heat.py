@@ -11,11 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_choice, check_count, draw_seed
+from skepi._searches import stops_searches
 from skepi.adjustment import Adjustment
 from skepi.adjustment.expression import Variable
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
-from skepi.exceptions import stops_searches
 from skepi.glm.base import CountModel
 from skepi.glm.diagnostics import attributable
 from skepi.glm.overlap import OVERLAP_NOTE

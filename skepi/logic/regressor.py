@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Bools, Floats, Ints
 from skepi._parameters import check_choice, check_count, draw_seed
+from skepi._searches import stops_searches
 from skepi.adjustment import Adjustment
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
-from skepi.exceptions import SkepiError, listed, stops_searches, warn
+from skepi.exceptions import SkepiError, listed, warn
 from skepi.glm.base import CountModel, required
 from skepi.glm.diagnostics import attributable
 from skepi.glm.model import AdjustedFit, ColumnsFit

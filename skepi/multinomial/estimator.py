@@ -12,12 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Bools, Floats
 from skepi._parameters import check_count, error_rate
+from skepi._searches import stops_searches
 from skepi.adjustment import Adjustment
 from skepi.adjustment.estimator import AdjustedClassifier
 from skepi.adjustment.expression import Variable
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol
-from skepi.exceptions import check_memory, stops_searches
+from skepi.exceptions import check_memory
 from skepi.multinomial import refits, tables
 from skepi.multinomial.labels import Classes
 from skepi.multinomial.model import Outcome, Settings, StickModel
@@ -285,7 +286,7 @@ class StickBreakingMultinomial(AdjustedClassifier):
         terms = Terms.of(study, protocol.exposures, self.interactions, self.scale_confounders)
         settings = Settings.of(self.get_params(deep=False), len(terms.names))
         model = StickModel.of(study, terms, outcome, settings)
-        classes.warn_of_doubts(allowed, self.stick_order)
+        classes.warn_of_doubts(allowed)
         self._remember(table, study.records.dropped)
         return self._adopt(model)
 

@@ -47,7 +47,7 @@ class Classes:
                 "least severe."
             )
 
-    def warn_of_doubts(self, allowed: Bools, stick_order: Any) -> None:
+    def warn_of_doubts(self, allowed: Bools) -> None:
         if not (seen := allowed[:, ~allowed.all(axis=0)].any(axis=1)).all():
             warn(
                 f"No label allows the class {listed(np.array(self.order)[~seen])}, so its odds "

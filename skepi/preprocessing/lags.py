@@ -15,7 +15,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Dates, Floats, Ints
-from skepi.exceptions import SkepiError, check_memory, listed, stops_searches, warn
+from skepi._searches import stops_searches
+from skepi.exceptions import SkepiError, check_memory, listed, warn
 from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 
 

@@ -8,7 +8,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
-from skepi.exceptions import SkepiError, TooFewDaysError, listed, stops_searches
+from skepi._searches import stops_searches
+from skepi.exceptions import SkepiError, TooFewDaysError, listed
 from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 
 _MEDIAN_OVER_MEAN = 0.8453  # of the absolute deviations of a normal distribution

@@ -11,14 +11,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
-from skepi.exceptions import (
-    ExtrapolationWarning,
-    SkepiError,
-    TooFewDaysError,
-    check_memory,
-    stops_searches,
-    warn,
-)
+from skepi._searches import stops_searches
+from skepi.exceptions import ExtrapolationWarning, SkepiError, TooFewDaysError, check_memory, warn
 from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 
 _FEWER = "Use a smaller df or fewer knots."

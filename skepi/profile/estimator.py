@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_count, check_number, draw_seed, error_rate, generator
+from skepi._searches import stops_searches
 from skepi.adjustment import Adjustment
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
-from skepi.exceptions import SkepiError, stops_searches
+from skepi.exceptions import SkepiError
 from skepi.glm.diagnostics import residual_autocorrelation
 from skepi.glm.estimator import CountRegressor, required
 from skepi.glm.model import AdjustedFit, stratified

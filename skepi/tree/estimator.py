@@ -10,10 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_choice, check_count, check_number, draw_seed
+from skepi._searches import stops_searches
 from skepi.adjustment import Adjustment
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol, Study
-from skepi.exceptions import TooFewDaysError, check_memory, stops_searches, warn
+from skepi.exceptions import TooFewDaysError, check_memory, warn
 from skepi.glm.base import CountModel
 from skepi.glm.model import AdjustedFit
 from skepi.poisson import Counts

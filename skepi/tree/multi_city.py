@@ -13,9 +13,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_choice, check_number, draw_seed
+from skepi._searches import stops_searches
 from skepi.adjustment.records import Records
 from skepi.adjustment.study import Protocol
-from skepi.exceptions import SkepiError, stops_searches, warn
+from skepi.exceptions import SkepiError, warn
 from skepi.glm.base import fixed_dispersion
 from skepi.glm.cities import CityResults, split_cities
 from skepi.glm.guards import refuse_negative_counts

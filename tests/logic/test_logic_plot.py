@@ -82,7 +82,7 @@ def test_score_by_size(model):
 
 
 def test_what_cannot_be_drawn_is_named(days):
-    given = LogicHeatRegressor(rule="tmax_lag0 > 33").fit(days, days.visits)
+    given = LogicHeatRegressor(rule="tmax_lag0 > 33").fit(days.drop(columns="date"), days.visits)
     with pytest.raises(SkepiError, match="needs dates"):
         given.plot_calendar()
     with pytest.raises(SkepiError, match="rule was given"):

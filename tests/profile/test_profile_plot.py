@@ -79,7 +79,7 @@ def test_plots_take_an_axes_and_need_a_fit(model, name):
 def test_without_counts_dates_or_confounders(model):
     bare = clone(model).set_params(adjust=None)
     with pytest.warns(ConvergenceWarning):
-        bare.fit(DAYS)
+        bare.fit(DAYS.drop(columns="date"))
     assert (len(bare.plot().axes_), len(bare.plot_traces().axes_)) == (3, 2)
     assert bare.plot_membership().ax_.get_xlabel() == "Row"
     with pytest.warns(ConvergenceWarning):

@@ -261,7 +261,8 @@ def test_confirm_keeps_the_leaves_and_refits_their_ratios(tree, days):
     assert_allclose(table.rate_ratio, 1, atol=0.04)
 
     # Doubling the counts changes neither a quasi-Poisson ratio nor its interval.
-    again, summary = tree.confirm(days, 2 * days.deaths), tree.summary()
+    later = days.assign(date=days.date + pd.DateOffset(years=28))  # the same calendar
+    again, summary = tree.confirm(later, 2 * days.deaths), tree.summary()
     assert_frame_equal(again.filter(like="naive"), summary.filter(like="naive"))
     assert ((summary.lower < again.lower) & (again.upper < summary.upper)).all()
 
