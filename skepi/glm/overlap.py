@@ -13,7 +13,7 @@ OVERLAP_NOTE = (
     "the finding. The figures keep the allowance for the search."
 )
 _TELLING_DAYS = 30  # that agree, which chance would not give
-_SHARED_EVENTS = 0.6  # a correlation of residuals above that of neighbouring places
+_SHARED_EVENTS = 0.4  # a correlation of residuals above that of neighbouring places
 
 
 def overlaps(searched: ColumnsFit, given: ColumnsFit) -> bool:
@@ -44,10 +44,13 @@ def _same_place(old: Study, new: Study, old_residuals: Floats, new_residuals: Fl
     _refuse_same_outcomes(old, new, i, j)
     if len(i) < min(_TELLING_DAYS, len(new_x)):
         return False
+    # Neighbours share their seasons and epidemics, but little of the change from day to day.
+    order = np.argsort(old.dates[i] if old.dates is not None else i)
+    changes = np.diff([old_residuals[i[order]], new_residuals[j[order]]])
     with np.errstate(all="ignore"):
-        correlation = np.corrcoef(old_residuals[i], new_residuals[j])[0, 1]
+        correlation = np.corrcoef(changes)[0, 1]
     if not dated:  # a few rows of other years have the same exposures by chance
-        return bool(len(i) > min(len(old_x), len(new_x)) / 2 or correlation * len(i) ** 0.5 > 4)
+        return bool(len(i) > min(len(old_x), len(new_x)) / 2 or correlation * len(i) ** 0.5 > 5)
     usual = np.median(old_x, axis=0)  # days without heat are alike in every place
     telling = ((old_x[i] != usual) | (new_x[j] != usual)).any(axis=1)
     agree = np.isclose(old_x[i], new_x[j], rtol=1e-4).all(axis=1)

@@ -53,7 +53,8 @@ def find_series_dates(tables: Mapping[str, Table], column: str | None = None) ->
     for values in _candidates(tables) if column is None else [tables["X"].column(column)]:
         with suppress(SkepiError):
             dates = as_dates(values, "date")
-            hourly = len(pd.unique(values)) > 2 * len(pd.unique(dates))
+            in_order = (dates[1:] > dates[:-1]).all()
+            hourly = not in_order and len(pd.unique(values)) > 2 * len(pd.unique(dates))
             if not hourly and is_series(dates, tables["X"]):
                 return dates
     return None
@@ -66,10 +67,12 @@ def is_series(dates: Dates, table: Table) -> bool:
     A series has one row a date for each place.
     """
     known = ~np.isnat(dates)
-    days, slots, n_rows = np.unique(dates[known], return_inverse=True, return_counts=True)
+    days, slots, n_rows = np.unique(
+        dates[known].view(np.int64), return_inverse=True, return_counts=True
+    )
     if len(days) < _FEWEST_DAYS or known.mean() < 0.9:
         return False
-    gaps = np.diff(days).astype(np.int64)
+    gaps = np.diff(days)
     repeats = len(slots) - len(days)
     # Ties that chance would give. A series may have a few too, from rows entered twice.
     by_chance = len(days) / np.median(gaps) / 3
@@ -98,6 +101,8 @@ def _may_be_dates(values: Any) -> bool:
     """A glance at three rows, since reading a column as dates is slow."""
     if values.dtype.kind in "Mb" or not len(values):
         return bool(values.dtype.kind == "M")
+    if isinstance(values[0], np.number) and values[0] < 1e7:
+        return False
     return any(_LIKE_A_DATE.match(str(values[row])) for row in (0, len(values) // 2, -1))
 
 
