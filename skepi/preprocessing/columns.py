@@ -31,6 +31,7 @@ def as_numbers(values: Any, name: str, *, check_codes: bool = True) -> Floats:
         numbers = values.astype(np.float64, copy=False)
     else:
         numbers = values.to_numpy(dtype=np.float64, na_value=np.nan)
+    numbers = np.ascontiguousarray(numbers)  # whose extremes are found far sooner
     low, high = np.fmin.reduce(numbers, initial=0), np.fmax.reduce(numbers, initial=0)
     if low == -np.inf or high == np.inf:
         rows = np.flatnonzero(np.isinf(numbers))
