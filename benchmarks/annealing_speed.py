@@ -8,11 +8,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import run_r, seconds, show
 from skepi import Adjustment
-from skepi.logic.annealing import anneal
-from skepi.logic.search import find_path
-from skepi.logic.target import Target
-from skepi.poisson import Counts, fit_poisson
+from skepi.families.poisson import Counts
+from skepi.logic.search.annealing import anneal
+from skepi.logic.search.path import find_path
+from skepi.logic.search.target import Target
 from skepi.simulate import make_heat_days
+from skepi.solver.fit import fit_poisson
 
 MAX_LEAVES, MIN_DAYS = 8, 15
 ROUNDS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 48, 96)

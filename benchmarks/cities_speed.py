@@ -14,7 +14,7 @@ from benchmarks.measure import run_r, seconds, show
 from benchmarks.tree_error_rates import ADJUST
 from skepi import DayTypeTree
 from skepi.exceptions import DataWarning
-from skepi.glm.pooled import PooledFit
+from skepi.inference.pooled_model import PooledFit
 from skepi.simulate import make_cities
 from skepi.tree import MultiCityDayTypeTree
 
@@ -24,11 +24,9 @@ def beside_gnm():
     model = MultiCityDayTypeTree(DayTypeTree(POLLUTANTS, adjust=KOREAN_ADJUSTMENT), by="ccode")
     pooled = model.fit(days, days.nonacc)._model
     tables = [
-        pd.DataFrame(study.confounding.confounders)
+        pd.DataFrame(study.dense_confounders)
         .add_prefix("z")
-        .assign(
-            y=study.y, city=city, stratum=study.confounding.strata.codes + 10_000 * np.int64(city)
-        )
+        .assign(y=study.y, city=city, stratum=study.strata.codes + 10_000 * np.int64(city))
         for city, study in pooled.studies.items()
     ]
     table = pd.concat(tables, ignore_index=True).join(pd.DataFrame(pooled.columns).add_prefix("m"))

@@ -6,11 +6,11 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import peak_megabytes, run_r, seconds, show
 from skepi import Adjustment, LogicHeatRegressor
-from skepi.logic.search import find_path
-from skepi.logic.target import Target
-from skepi.poisson import extend_fit
+from skepi.logic.search.path import find_path
+from skepi.logic.search.target import Target
 from skepi.preprocessing import Lags
 from skepi.simulate import make_heat_days
+from skepi.solver.fit import extend_fit
 
 
 def analysis(n_years, **params):

@@ -23,7 +23,9 @@ pytestmark = pytest.mark.filterwarnings("ignore")  # of short chains and small s
 def public_objects():
     packages = [found.name for found in pkgutil.iter_modules(skepi.__path__) if found.ispkg]
     modules = [skepi, *(importlib.import_module(f"skepi.{name}") for name in packages)]
-    return {name: getattr(module, name) for module in modules for name in module.__all__}
+    return {
+        name: getattr(module, name) for module in modules for name in getattr(module, "__all__", ())
+    }
 
 
 def own_methods(kind):

@@ -12,15 +12,15 @@ import pandas as pd
 
 from benchmarks.calls import inputs
 from benchmarks.calls.estimators import ESTIMATORS
-from benchmarks.calls.inputs import CLASSES, POLLUTANTS, Source
-from skepi import Adjustment, bicluster, genetics, glm, multinomial, poisson, simulate
+from benchmarks.calls.inputs import CLASSES, Source
+from skepi import Adjustment, bicluster, genetics, glm, multinomial, simulate
 from skepi.bicluster.plot import SumsOfSquaresDisplay
 from skepi.inference import describe_groups
 from skepi.logic import Rule
 from skepi.preprocessing import apparent_temperature, daily_counts, daily_metrics
 
 NOT_TIMED = {
-    "SkepiError Priors Counts Extension PoissonFit __version__": "They only hold values.",
+    "SkepiError Priors __version__": "They only hold values.",
     "DayTypeTreeDisplay": "It is what DayTypeTree.plot draws.",
     "fetch_asthma fetch_chicago fetch_korea fetch_london": "They download files of a fixed size.",
 }
@@ -63,17 +63,6 @@ def daily_functions(data, n):
     yield call(simulate.make_day_types, n, random_state=0)
     yield call(simulate.make_cities, 3, n, random_state=0)
     yield call(simulate.make_profiles, n, random_state=0)
-
-    params = data.adjust.fit(days).matrices(days)
-    counts = poisson.Counts.of(data.y.to_numpy(), pd.factorize(params["strata"])[0])
-    confounders, exposures = params["confounders"], days[POLLUTANTS].to_numpy()
-    base, high = poisson.fit_poisson(counts, confounders), exposures > exposures.mean(axis=0)
-    yield call(poisson.fit_poisson, counts, np.hstack([confounders, exposures]))
-    yield call(poisson.fit_in_blocks, counts, np.hstack([confounders, exposures]))
-    yield call(poisson.extend_fit, base, exposures)
-    yield call(poisson.best_candidate, base, np.arange(n), high.astype(float))
-    yield call(poisson.fit_pooled, [counts] * 3, [confounders] * 3, np.tile(exposures, (3, 1)))
-    yield call(poisson.held_out_score, [(counts, confounders, 0.05 * high[:, 0])])
 
 
 @on(inputs.summers)

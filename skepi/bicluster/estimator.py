@@ -9,19 +9,21 @@ from sklearn.base import BiclusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
+from skepi._estimator import stops_searches
 from skepi._parameters import check_count, check_number, generator
-from skepi._searches import stops_searches
-from skepi.adjustment import Adjustment
-from skepi.adjustment.estimator import AdjustedEstimator
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import OUTCOME, Protocol, Study
+from skepi.base import AdjustedEstimator
 from skepi.bicluster.alternate import Guide, block_means, costs_of, search
 from skepi.bicluster.matrix import Cells, Matrix, Scaling
 from skepi.bicluster.plot import BlockDisplay
+from skepi.data.codes import refuse_missing_codes
+from skepi.data.frame import ModelFrame
+from skepi.data.study import Study
+from skepi.data.table import Table, input_names, table_as_fitted
+from skepi.data.variables import OUTCOME
 from skepi.exceptions import ConvergenceWarning, SkepiError, check_memory, listed, warn
-from skepi.poisson.basis import orthonormal_basis
-from skepi.preprocessing.codes import refuse_missing_codes
-from skepi.preprocessing.table import Table, input_names, table_as_fitted
+from skepi.formula import Adjustment
+from skepi.formula.specification import Specification
+from skepi.solver.basis import orthonormal_basis
 
 _REQUESTED = {"confounders": True}
 
@@ -118,16 +120,16 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
     @stops_searches
     def transform(self, X: Any, confounders: Any = None) -> Floats:
         """Each row's mean in each column cluster, on the clustered scale; NaN without cells."""
-        records, sums, counts = self._sums(X, confounders, halved=False)
+        frame, sums, counts = self._sums(X, confounders, halved=False)
         means = np.divide(sums, counts, np.full(sums.shape, np.nan), where=counts > 0)
-        return records.in_place(means[0].T + self._scaling.level)
+        return frame.in_place(means[0].T + self._scaling.level)
 
     @stops_searches
     def predict(self, X: Any, confounders: Any = None) -> Ints:
         """Each row's nearest cluster, from X alone; -1 if it has no cells or lacks a confounder."""
-        records, sums, counts = self._sums(X, confounders, halved=False)
+        frame, sums, counts = self._sums(X, confounders, halved=False)
         labels = costs_of(self._centres, sums, counts)[0].argmin(axis=0)
-        return records.in_place(np.where(counts[0].any(axis=0), labels, -1), -1)
+        return frame.in_place(np.where(counts[0].any(axis=0), labels, -1), -1)
 
     @stops_searches
     def score(
@@ -176,35 +178,37 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         input_names(self, input_features)
         return np.array([f"column_cluster{q}" for q in range(self.centers_.shape[1])], dtype=object)
 
-    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
-        protocol, table = Protocol.of(tables, [0], self.adjust), tables["X"]
-        protocol.refuse_strata_and_offset("DoubleKMeans")
-        used = {v.name for v in protocol.design.variables if v.source == "X"}
+    def _specification_of(self, tables: dict[str, Table]) -> Specification:
+        specification, table = Specification.of(tables, [0], self.adjust), tables["X"]
+        specification.refuse_strata_and_offset("DoubleKMeans")
+        used = {v.name for v in specification.design.variables if v.source == "X"}
         self.clustered_columns_ = (
             [name for name in table.names if name not in used]
             if self.columns is None
             else table.select(self.columns)
         )
-        return replace(protocol, exposures=[], date=None, outcome=OUTCOME._replace(optional=True))
+        return replace(
+            specification, exposures=[], date=None, outcome=OUTCOME._replace(optional=True)
+        )
 
-    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
+    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
         names, data = self.clustered_columns_, table.block(self.clustered_columns_)
         limits = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter)
         if self.missing_value is not None:
             check_number("missing_value", self.missing_value)
         refuse_missing_codes(data, names, self.missing_value)
-        records = records.usable()
+        frame = frame.usable()
         data = data.astype(np.float32) if data.dtype == np.float16 else data  # numba has no halves
         if not names:
             raise SkepiError("There is no column to cluster. Name some in columns=.")
-        n_cells = Cells(data, records.rows, self.missing_value).by_row()
+        n_cells = Cells(data, frame.rows, self.missing_value).by_row()
         n_empty = int((n_cells == 0).sum())
-        records = records.take(n_cells > 0, {"no cells": n_empty} if n_empty else {})
-        shape = self._shape(len(records.rows), len(names))
-        study = self._study_of(table, protocol, records)
-        cells = Cells(data, records.rows, self.missing_value)
+        frame = frame.take(n_cells > 0, {"no cells": n_empty} if n_empty else {})
+        shape = self._shape(len(frame.rows), len(names))
+        study = self._study_of(table, specification, frame)
+        cells = Cells(data, frame.rows, self.missing_value)
 
-        confounders = study.confounding.confounders
+        confounders = study.dense_confounders
         self._centre = confounders.mean(axis=0)
         basis = orthonormal_basis(confounders - self._centre, np.linalg.norm(confounders, axis=0))
         self._transform = basis.transform * np.sqrt(len(confounders))
@@ -225,11 +229,11 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
                 ConvergenceWarning,
             )
 
-        self._remember(table, records.dropped)
+        self._remember(table, frame.dropped)
         self.n_iter_ = best.n_iter
-        return self._describe(matrix, records, _by_size(best.rows), _by_size(best.columns))
+        return self._describe(matrix, frame, _by_size(best.rows), _by_size(best.columns))
 
-    def _describe(self, matrix: Matrix, records: Records, rows: Ints, columns: Ints) -> Self:
+    def _describe(self, matrix: Matrix, frame: ModelFrame, rows: Ints, columns: Ints) -> Self:
         """In double precision, whatever the search used."""
         in_rows, in_columns = (
             labels == np.arange(labels.max() + 1)[:, None] for labels in (rows, columns)
@@ -242,8 +246,8 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         within = self.inertia_ * (n_blocks - 1)
         self.pseudo_f_ = self.between_ * float(n_cells - n_blocks) / within if within else np.nan
         self.centers_ = np.where(cells > 0, self._centres + self._scaling.level, np.nan)
-        self.row_labels_, self.column_labels_ = records.in_place(rows, -1), columns
-        self.rows_ = np.repeat(records.in_place(in_rows.T, False).T, len(in_columns), axis=0)
+        self.row_labels_, self.column_labels_ = frame.in_place(rows, -1), columns
+        self.rows_ = np.repeat(frame.in_place(in_rows.T, False).T, len(in_columns), axis=0)
         self.columns_ = np.tile(in_columns, (len(in_rows), 1))
         return self
 
@@ -267,7 +271,7 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         return shape
 
     def _guide(self, study: Study, data: Any) -> Guide | None:
-        y = study.records.readings.get(self._protocol.outcome)
+        y = study.frame.readings.get(self._specification.outcome)
         if y is None:
             return None
         known = ~np.isnan(y)
@@ -275,7 +279,7 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
             raise SkepiError(
                 "y does not vary, so it cannot guide the clusters. Set outcome_weight=0."
             )
-        rows, values = study.records.rows[known], y[known]
+        rows, values = study.frame.rows[known], y[known]
         for j in np.flatnonzero((data[rows[:20]] == values[:20, None]).all(axis=0)):
             if np.array_equal(data[rows, j], values):
                 raise SkepiError(
@@ -288,29 +292,29 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         )
 
     def _design(self, study: Study) -> Floats:
-        centred = study.confounding.confounders - self._centre
+        centred = study.dense_confounders - self._centre
         return np.column_stack([np.ones(len(centred)), centred @ self._transform])
 
-    def _matrix(self, X: Any, confounders: Any) -> tuple[Records, Matrix]:
+    def _matrix(self, X: Any, confounders: Any) -> tuple[ModelFrame, Matrix]:
         """The usable rows of X, on the scale that was clustered."""
         tables = self._tables(X, confounders=confounders)
-        records = self._protocol.read(tables).usable()
+        frame = self._specification.read(tables).usable()
         data = tables["X"].block(self.clustered_columns_)
         refuse_missing_codes(data, self.clustered_columns_, self.missing_value)
-        cells = Cells(data, records.rows, self.missing_value)
-        design = self._design(self._protocol.study(records, fit=False))
-        return records, Matrix(cells, design, self._scaling, True)
+        cells = Cells(data, frame.rows, self.missing_value)
+        design = self._design(self._specification.apply(frame))
+        return frame, Matrix(cells, design, self._scaling, True)
 
-    def _sums(self, X: Any, confounders: Any, halved: bool) -> tuple[Records, Floats, Floats]:
+    def _sums(self, X: Any, confounders: Any, halved: bool) -> tuple[ModelFrame, Floats, Floats]:
         """Each row's sums and counts by column cluster, shaped (1 or 2 halves, clusters, rows)."""
-        (records, matrix), names = self._matrix(X, confounders), self.clustered_columns_
+        (frame, matrix), names = self._matrix(X, confounders), self.clustered_columns_
         n_clusters, n_parts = self.centers_.shape[1], 1 + halved
         parts = np.random.default_rng(0).permutation(len(names)) % n_parts
         members = self.column_labels_ + n_clusters * parts == np.c_[: n_parts * n_clusters]
         members &= self._scaling.counts > 0  # nothing was learned of the rest
         sums, counts = matrix.row_sums(members, names)
         shape = n_parts, n_clusters, -1
-        return records, sums.reshape(shape), counts.reshape(shape)
+        return frame, sums.reshape(shape), counts.reshape(shape)
 
 
 def _by_size(labels: Ints) -> Ints:

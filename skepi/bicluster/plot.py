@@ -69,13 +69,13 @@ class BlockDisplay(AxesDisplay):
 
         A side of more than ``pixels`` lines is averaged down to about that or less, by cluster.
         """
-        pixels, (records, matrix) = check_count("pixels", pixels), estimator._matrix(X, confounders)
-        if records.n_given != len(estimator.row_labels_):
+        pixels, (frame, matrix) = check_count("pixels", pixels), estimator._matrix(X, confounders)
+        if frame.n_given != len(estimator.row_labels_):
             raise SkepiError(
-                f"X has {records.n_given} rows, but the model was fitted on "
+                f"X has {frame.n_given} rows, but the model was fitted on "
                 f"{len(estimator.row_labels_)}. Give the training data."
             )
-        rows, row_sizes = _bins(estimator.row_labels_[records.rows], pixels)
+        rows, row_sizes = _bins(estimator.row_labels_[frame.rows], pixels)
         columns, column_sizes = _bins(estimator.column_labels_, pixels)
         by_row = matrix.row_sums(columns, estimator.clustered_columns_)
         sums, counts = (rows @ part.T for part in by_row)

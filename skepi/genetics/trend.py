@@ -10,10 +10,10 @@ from scipy.special import ndtr
 
 from skepi._arrays import Floats, Ints
 from skepi._parameters import check_choice
-from skepi.adjustment.study import tables_of
+from skepi.data.inputs import tables_of
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError, listed
 from skepi.genetics.levels import Levels, has_order, in_order
-from skepi.preprocessing.table import Table
 
 # The most rows, and the most states (the product of the groups' sizes, each plus one).
 _EXACT_LIMITS = {"auto": (30, 2_000), "exact": (100, 20_000), "normal": (0, 0)}

@@ -8,18 +8,20 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
+from skepi._estimator import stops_searches
 from skepi._parameters import check_count, check_number
-from skepi._searches import stops_searches
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol, Study
-from skepi.glm.curves import confounder_curves
-from skepi.glm.diagnostics import describe_fit, residual_autocorrelation
-from skepi.glm.estimator import CountRegressor, required
-from skepi.glm.model import AdjustedFit, ColumnsFit, counts_of
-from skepi.glm.overlap import overlaps
+from skepi.data.frame import ModelFrame
+from skepi.data.inputs import required
+from skepi.data.study import Study
+from skepi.data.table import Table
+from skepi.families.poisson import Counts
+from skepi.formula.specification import Specification
+from skepi.glm.estimator import CountRegressor
+from skepi.inference.curves import confounder_curves
+from skepi.inference.diagnostics import describe_fit, residual_autocorrelation
+from skepi.inference.model import AdjustedFit, ColumnsFit, counts_of
+from skepi.inference.overlap import overlaps
 from skepi.inference.plot import ForestDisplay
-from skepi.poisson import Counts
-from skepi.preprocessing.table import Table
 
 
 class CountModel(CountRegressor):
@@ -38,11 +40,11 @@ class CountModel(CountRegressor):
     def _effect_names(self) -> list[str]:
         """What messages call each column of effects."""
 
-    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
+    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
         dispersion = fixed_dispersion(self.dispersion)
-        study = self._study_of(table, protocol, records)
+        study = self._study_of(table, specification, frame)
         model = self._fit_study(study, self._counts_of(study), dispersion)
-        return self._keep(table, model, study.records.dropped)
+        return self._keep(table, model, study.frame.dropped)
 
     def _counts_of(self, study: Study) -> Counts:
         return counts_of(study)
@@ -62,8 +64,8 @@ class CountModel(CountRegressor):
     @stops_searches
     def predict_rate_ratio(self, X: Any) -> Floats:
         """The effect of the exposures alone, NaN for incomplete rows. It needs no confounders."""
-        records, exposures = self._read_exposures(X)
-        return records.in_place(np.exp(self._model.log_ratios(self._columns(exposures))))
+        frame, exposures = self._read_exposures(X)
+        return frame.in_place(np.exp(self._model.log_ratios(self._columns(exposures))))
 
     def diagnostics(self) -> pd.Series:
         """Days used and dropped, events, strata, dispersion and residual autocorrelation."""
@@ -97,22 +99,22 @@ class CountModel(CountRegressor):
             self, confidence_level=confidence_level, naive=naive, ax=ax
         )
 
-    def _expected(self, records: Records) -> Floats:
-        study = self._protocol.study(records, fit=False)
-        return self._model.expected(study.confounding, self._columns(study.exposures))
+    def _expected(self, frame: ModelFrame) -> Floats:
+        study = self._specification.apply(frame)
+        return self._model.expected(study, self._columns(study.exposures))
 
     def _carried(self, exposures: Floats) -> Floats:
         return self._columns(exposures) @ self._model.finite_coef
 
     def _refit(self, X: Any, y: Any, **params: Any) -> tuple[ColumnsFit, bool]:
         """What was learned, fitted afresh on other data, and whether those were searched."""
-        model = self._fit_again(self._protocol.read(self._tables(X, y=required(y), **params)))
+        model = self._fit_again(self._specification.read(self._tables(X, y=required(y), **params)))
         searched = overlaps(self._model, model)
         model.reported_coef(self._effect_names())
         return model, searched
 
-    def _fit_again(self, records: Records) -> ColumnsFit:
-        study = self._protocol.study(records.usable())
+    def _fit_again(self, frame: ModelFrame) -> ColumnsFit:
+        study = self._specification.study(frame.usable())
         columns = self._columns(study.exposures)
         return self._model.of(study, self._counts_of(study), columns, self._model.fixed_dispersion)
 

@@ -10,14 +10,15 @@ import pandas as pd
 from sklearn.base import clone
 
 from skepi._parameters import error_rate
-from skepi.adjustment import Adjustment
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol, tables_of
+from skepi.data.frame import ModelFrame
+from skepi.data.inputs import required, tables_of
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError
-from skepi.glm.base import CountModel, required
-from skepi.glm.diagnostics import autocorrelations
+from skepi.formula import Adjustment
+from skepi.formula.specification import Specification
+from skepi.glm.base import CountModel
 from skepi.glm.regressor import AdjustedPoissonRegressor
-from skepi.preprocessing.table import Table
+from skepi.inference.diagnostics import autocorrelations
 
 
 def compare_adjustments(
@@ -52,13 +53,13 @@ def compare_adjustments(
     """
     named = _named(adjustments)
     tables = tables_of(Table(X), y=required(y))
-    protocols = [Protocol.of(tables, exposures, adjust, date) for adjust in named.values()]
-    variables = [v for protocol in protocols for v in protocol.variables(tables)]
-    common = Records.read(variables, tables).usable()
-    date = next((protocol.date for protocol in protocols if protocol.date), None)
+    protocols = [Specification.of(tables, exposures, adjust, date) for adjust in named.values()]
+    variables = [v for specification in protocols for v in specification.variables(tables)]
+    common = ModelFrame.read(variables, tables).usable()
+    date = next((specification.date for specification in protocols if specification.date), None)
     models = [
-        AdjustedPoissonRegressor()._fit(tables["X"], replace(protocol, date=date), common)
-        for protocol in protocols
+        AdjustedPoissonRegressor()._fit(tables["X"], replace(specification, date=date), common)
+        for specification in protocols
     ]
 
     n_days = len(common.rows)

@@ -9,15 +9,18 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import Tags
 
 from skepi._arrays import Floats
-from skepi._searches import stops_searches
-from skepi.adjustment.estimator import AdjustedEstimator
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol, Study
+from skepi._estimator import stops_searches
+from skepi.base import AdjustedEstimator
+from skepi.data.frame import ModelFrame
+from skepi.data.inputs import required
+from skepi.data.study import Study
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError
-from skepi.glm.guards import refuse_negative_counts
-from skepi.glm.model import counts_of
-from skepi.poisson import Counts, held_out_score
-from skepi.preprocessing.table import Table
+from skepi.families.poisson import Counts
+from skepi.formula.specification import Specification
+from skepi.inference.guards import refuse_negative_counts
+from skepi.inference.model import counts_of
+from skepi.inference.score import held_out_score
 
 REQUESTED = {"confounders": True, "strata": True, "offset": True}
 
@@ -32,7 +35,7 @@ class CountRegressor(RegressorMixin, AdjustedEstimator):
     date: Any
 
     @abstractmethod
-    def _expected(self, records: Records) -> Floats: ...
+    def _expected(self, frame: ModelFrame) -> Floats: ...
 
     @abstractmethod
     def _carried(self, exposures: Floats) -> Floats:
@@ -71,8 +74,8 @@ class CountRegressor(RegressorMixin, AdjustedEstimator):
         ``predict_rate_ratio`` or ``score``.
         """
         tables = self._tables(X, confounders=confounders, strata=strata, offset=offset)
-        records = self._protocol.undated().read(tables).complete()
-        return records.in_place(self._expected(records) if len(records.rows) else np.empty(0))
+        frame = self._specification.undated().read(tables).complete()
+        return frame.in_place(self._expected(frame) if len(frame.rows) else np.empty(0))
 
     @stops_searches
     def score(
@@ -98,33 +101,27 @@ class CountRegressor(RegressorMixin, AdjustedEstimator):
         tables = self._tables(
             X, y=required(y), confounders=confounders, strata=strata, offset=offset
         )
-        records = self._protocol.undated().read(tables).usable()
-        refuse_negative_counts(records)
+        frame = self._specification.undated().read(tables).usable()
+        refuse_negative_counts(frame)
         return held_out_score(
-            (counts, study.confounding.matrix, self._carried(study.exposures))
-            for study, counts in self._held_out(records)
+            (counts, study.confounders, self._carried(study.exposures))
+            for study, counts in self._held_out(frame)
         )
 
-    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
-        return Protocol.of(tables, self.exposures, self.adjust, self.date).of_series()
+    def _specification_of(self, tables: dict[str, Table]) -> Specification:
+        return Specification.of(tables, self.exposures, self.adjust, self.date).of_series()
 
-    def _held_out(self, records: Records) -> Iterator[tuple[Study, Counts]]:
-        """Each city among these records, with its adjustment built afresh."""
-        study = self._protocol.study(records)
+    def _held_out(self, frame: ModelFrame) -> Iterator[tuple[Study, Counts]]:
+        """Each city among these frame, with its adjustment built afresh."""
+        study = self._specification.study(frame)
         yield study, counts_of(study)
 
-    def _read_exposures(self, X: Any) -> tuple[Records, Floats]:
+    def _read_exposures(self, X: Any) -> tuple[ModelFrame, Floats]:
         tables = self._tables(X)
-        records = Records.read(self._protocol.exposure_variables, tables).complete()
-        return records, self._protocol.exposures_of(records)
+        frame = ModelFrame.read(self._specification.exposure_variables, tables).complete()
+        return frame, self._specification.exposures_of(frame)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.positive_only = True
         return tags
-
-
-def required(y: Any) -> Any:
-    if y is None:
-        raise SkepiError("A count model requires y to be passed, but the target y is None.")
-    return y

@@ -10,24 +10,27 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
 from skepi._parameters import check_count
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import OUTCOME, Protocol, Study
-from skepi.adjustment.terms import WITHOUT_ADJUSTMENT
+from skepi.data.cities import CityResults, city_positions, split_cities
+from skepi.data.frame import ModelFrame
+from skepi.data.labels import WITHOUT_ADJUSTMENT
+from skepi.data.study import Study
+from skepi.data.variables import OUTCOME
 from skepi.exceptions import SkepiError
+from skepi.families.poisson import Counts
+from skepi.formula.specification import Specification
 from skepi.glm.base import CountModel
-from skepi.glm.cities import CityResults, city_positions, split_cities
-from skepi.glm.curves import confounder_curves
-from skepi.glm.diagnostics import describe_fit, residual_autocorrelation
-from skepi.glm.guards import refuse_negative_counts
-from skepi.glm.model import AdjustedFit, counts_of, stratified
-from skepi.glm.pooled import PooledFit
-from skepi.poisson import Counts
+from skepi.inference.curves import confounder_curves
+from skepi.inference.diagnostics import describe_fit, residual_autocorrelation
+from skepi.inference.guards import refuse_negative_counts
+from skepi.inference.model import AdjustedFit, counts_of, stratified
+from skepi.inference.pooled_model import PooledFit
 
 
 class MultiCityModel(CountModel):
     """Each city has its own knots, strata and confounder effects. The exposures' are common."""
 
     _model: PooledFit
+    estimators_: dict[Any, Any]
 
     def diagnostics(self) -> pd.DataFrame:
         """By city: days used and dropped, events, strata, dispersion and autocorrelation."""
@@ -56,46 +59,50 @@ class MultiCityModel(CountModel):
         tables = {city: describe(part, *args) for city, part in self._model.parts.items()}
         return pd.concat(tables, names=["city"], axis=axis)
 
-    def _expected(self, records: Records) -> Floats:
+    def _expected(self, frame: ModelFrame) -> Floats:
         known = {str(city): part for city, part in self._model.parts.items()}
-        expected = np.empty(len(records.rows))
-        for city, rows in city_positions(records, self._protocol.by).items():
+        expected = np.empty(len(frame.rows))
+        for city, rows in city_positions(frame, self._specification.by).items():
             if (part := known.get(str(city))) is None:
                 raise SkepiError(
                     f"Unseen city: {city!r}. Expected counts need its adjustment, which was not "
                     f"fitted. {WITHOUT_ADJUSTMENT}"
                 )
-            study = self._protocol_in(city).study(records.take(rows), fit=False)
-            baseline = part.expected(study.confounding, np.empty((len(rows), 0)))
+            study = self._specification_in(city).apply(frame.take(rows))
+            baseline = part.expected(study, np.empty((len(rows), 0)))
             expected[rows] = baseline * np.exp(self._log_ratios(study.exposures))
         return expected
 
     def _log_ratios(self, exposures: Floats) -> Floats:
         return self._columns(exposures) @ self._model.coef
 
-    def _held_out(self, records: Records) -> Iterator[tuple[Study, Counts]]:
+    def _held_out(self, frame: ModelFrame) -> Iterator[tuple[Study, Counts]]:
         """A city without events adds nothing to a score, but some city must have them."""
-        if not records.readings[OUTCOME].any():
+        if not frame.readings[OUTCOME].any():
             raise SkepiError(
-                f"The counts in y are all zero on the {len(records.rows)} usable row(s)."
+                f"The counts in y are all zero on the {len(frame.rows)} usable row(s)."
             )
-        for city, own in split_cities(records, self._protocol.by).items():
-            study = self._protocol_in(city).study(own)
+        for city, own in split_cities(frame, self._specification.by).items():
+            study = self._specification_in(city).study(own)
             yield study, stratified(study)
 
-    def _fit_again(self, records: Records) -> PooledFit:
-        refuse_negative_counts(records.usable())
-        studies = CityResults.of(self._study_in, split_cities(records, self._protocol.by)).results
+    def _fit_again(self, frame: ModelFrame) -> PooledFit:
+        refuse_negative_counts(frame.usable())
+        studies = CityResults.of(
+            self._study_in, split_cities(frame, self._specification.by)
+        ).results
         columns = np.vstack([self._columns(study.exposures) for study in studies.values()])
         return PooledFit.of(studies, columns, self._model.fixed_dispersion)
 
-    def _study_in(self, city: Any, records: Records) -> Study:
+    def _study_in(self, city: Any, frame: ModelFrame) -> Study:
         """Refused, as in ``fit``, if its days cannot support its adjustment."""
-        study = self._protocol_in(city).study(records.usable())
+        study = self._specification_in(city).study(frame.usable())
         AdjustedFit.of(study, counts_of(study), study.exposures[:, :0], None)
         return study
 
-    def _protocol_in(self, city: Any) -> Protocol:
+    def _specification_in(self, city: Any) -> Specification:
         """A new city takes after the first, such as in its knots per year."""
-        designs = {name: study.design for name, study in self._model.by_series().items()}
-        return replace(self._protocol, design=designs.get(str(city), next(iter(designs.values()))))
+        designs = {str(c): tree._specification.design for c, tree in self.estimators_.items()}
+        return replace(
+            self._specification, design=designs.get(str(city), next(iter(designs.values())))
+        )

@@ -8,13 +8,13 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
-from skepi.adjustment import Adjustment
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError, listed
+from skepi.formula import Adjustment
 from skepi.glm.base import CountModel
-from skepi.glm.diagnostics import attributable
+from skepi.inference.diagnostics import attributable
 from skepi.inference.plot import ForestDisplay
 from skepi.inference.steps import by_exposure, interquartile_ranges, steps_of
-from skepi.preprocessing.table import Table
 
 
 class AdjustedPoissonRegressor(CountModel):
@@ -137,12 +137,12 @@ class AdjustedPoissonRegressor(CountModel):
         return exposures
 
     def _effect_names(self) -> list[str]:
-        return self._protocol.exposures
+        return self._specification.exposures
 
     def _scenarios(self, days: Any, role: str) -> tuple[set[str], Floats]:
         """The exposures that are named, and all exposures, with the others at zero."""
         if isinstance(days, Mapping | pd.Series):
-            self._protocol.check_exposures(days.keys(), role)
+            self._specification.check_exposures(days.keys(), role)
             lengths = {len(values) for _, values in days.items() if np.ndim(values)}
             if len(lengths) > 1:
                 raise SkepiError(f"The lists in {role} must all have the same length.")

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Dates, Floats, Ints
-from skepi.adjustment.study import one_column, tables_of
+from skepi.data.columns import as_covariate
+from skepi.data.inputs import one_column, tables_of
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError
-from skepi.preprocessing.columns import as_covariate
-from skepi.preprocessing.table import Table
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _QUANTILES = {"min": 0.0, "25%": 0.25, "median": 0.5, "75%": 0.75, "max": 1.0}

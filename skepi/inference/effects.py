@@ -7,9 +7,9 @@ import pandas as pd
 
 from skepi._arrays import Floats
 from skepi._parameters import error_rate
-from skepi.inference.selection import Allowance, critical_value, log_p_value
+from skepi.inference.selection import SearchCorrection, critical_value, log_p_value
 from skepi.inference.serial import NoiseModel
-from skepi.poisson import PoissonFit
+from skepi.solver.fit import PoissonFit
 
 
 def log_ratios(fit: PoissonFit, contrasts: Floats) -> Floats:
@@ -40,13 +40,15 @@ class Effects:
         variances = noise.naive_variances(weights), noise.variances(weights)
         return cls(estimates, *(known * np.sqrt(variance) for variance in variances))
 
-    def limits(self, confidence_level: float, search: Allowance | None = None) -> Floats:
+    def limits(self, confidence_level: float, search: SearchCorrection | None = None) -> Floats:
         """The lower and the upper limits of the log ratios, shaped (2, effects)."""
         alpha = error_rate(confidence_level)
         z = search.critical_values(alpha) if search else _quantile(alpha)
         return self.log_ratio + np.outer([-1, 1], z * self.se)
 
-    def table(self, confidence_level: float, search: Allowance | None = None) -> pd.DataFrame:
+    def table(
+        self, confidence_level: float, search: SearchCorrection | None = None
+    ) -> pd.DataFrame:
         naive = Effects(self.log_ratio, self.naive_se, self.naive_se)
         with np.errstate(over="ignore"):
             columns = {"rate_ratio": np.exp(self.log_ratio)}
@@ -56,7 +58,7 @@ class Effects:
                 columns[f"{prefix}p_value"] = effects._p_values(allowance)
         return pd.DataFrame(columns)
 
-    def _p_values(self, search: Allowance | None) -> Floats:
+    def _p_values(self, search: SearchCorrection | None) -> Floats:
         z = np.divide(self.log_ratio, self.se, out=np.zeros(len(self.se)), where=self.se != 0)
         return search.p_values(z) if search else np.exp(log_p_value(z))
 

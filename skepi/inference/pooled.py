@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from skepi._arrays import Floats, Ints
+from skepi._arrays import Floats, Ints, summing_matrix
 from skepi.inference.serial import (
     PERSISTENCE,
     Autoregression,
@@ -21,8 +21,7 @@ from skepi.inference.serial import (
     probes_of,
     sandwich,
 )
-from skepi.poisson.counts import summing_matrix
-from skepi.poisson.fit import Solution
+from skepi.solver.fit import Solution
 
 
 @dataclass(frozen=True)

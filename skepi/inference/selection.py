@@ -75,7 +75,7 @@ class SearchNull:
 
 
 @dataclass(frozen=True)
-class Allowance:
+class SearchCorrection:
     """What to allow for the search that found some effects, each of a given size.
 
     An effect of size ``ANY`` could have been any contrast of ``df`` coefficients, and gets

@@ -13,9 +13,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.optimize import nnls
 
-from skepi._arrays import Dates, Floats, Ints
-from skepi.poisson.counts import TINY, summing_matrix
-from skepi.poisson.fit import Solution
+from skepi._arrays import TINY, Dates, Floats, Ints, summing_matrix
+from skepi.solver.fit import Solution
 
 PERSISTENCE = (0.5, 0.8, 0.95)  # day-to-day correlations: mixed, they span days to a month
 _N_PROBES = 16

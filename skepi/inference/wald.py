@@ -9,7 +9,7 @@ from scipy.special import chdtrc
 from skepi._arrays import Floats
 from skepi.inference.effects import Effects, influence, log_ratios
 from skepi.inference.serial import NoiseModel
-from skepi.poisson import PoissonFit
+from skepi.solver.fit import PoissonFit
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Logic regression: Boolean rules that explain an outcome, such as a harmful heat day."""
 
-from skepi.logic.heat import LogicHeatRegressor
+from skepi.logic.heat.estimator import LogicHeatRegressor
 from skepi.logic.regressor import LogicRegressor
 from skepi.logic.rule import Rule
 

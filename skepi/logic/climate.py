@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from skepi._arrays import Bools, Dates, Floats, Ints
-from skepi.adjustment.seasons import Months, in_months, periods
+from skepi.data.seasons import Months, in_months, periods
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError, listed
-from skepi.preprocessing.table import Table
 
 # Temperatures and their differences are in Celsius throughout.
 _COLDEST = -70.0

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from skepi._arrays import Floats
-from skepi.adjustment.design import Confounding, match_labels
-from skepi.adjustment.study import Study
+from skepi._arrays import Floats, Ints
+from skepi.data.labels import match_labels
+from skepi.data.study import Study
 from skepi.exceptions import SkepiError, TooFewDaysError
-from skepi.glm.model import AdjustedFit
+from skepi.families.poisson import Counts
+from skepi.inference.model import AdjustedFit
 from skepi.inference.serial import NoiseModel
-from skepi.poisson import Counts, PoissonFit, fit_poisson
+from skepi.solver.fit import PoissonFit, fit_poisson
 
 _EXACT = 1e-24  # a sum of squares this far below that of the outcome is rounding error
 
@@ -43,13 +44,13 @@ class LeastSquares(PoissonFit):
 
 
 def less_offset(study: Study) -> Floats:
-    offset = study.confounding.offset
+    offset = study.offset
     return study.y if offset is None else study.y - offset
 
 
 def ones_of(study: Study) -> Counts:
     """A count of 1 for each row, in its stratum, once the rows are known to be comparable."""
-    strata = study.confounding.strata
+    strata = study.strata
     ones = Counts.of(np.ones(len(study.y)), None if strata is None else strata.codes)
     if ones.df < 1:
         raise TooFewDaysError(
@@ -66,7 +67,7 @@ def ones_of(study: Study) -> Counts:
 def explained_share(study: Study, effect: Floats) -> float:
     """The share of the adjustment-only sum of squares that a fixed effect removes."""
     y = less_offset(study)
-    alone = LeastSquares.of(y, ones_of(study), study.confounding.confounders)
+    alone = LeastSquares.of(y, ones_of(study), study.dense_confounders)
     if alone.df_residual < 1 or alone.exact:
         raise SkepiError(
             f"The adjustment alone fits these {len(y)} rows exactly, so there is nothing left to "
@@ -85,11 +86,11 @@ class NormalFit(AdjustedFit):
     def of(
         cls, study: Study, counts: Counts, columns: Floats, dispersion: float | None
     ) -> "NormalFit":
-        design = np.hstack([study.confounding.confounders, columns])
+        design = np.hstack([study.dense_confounders, columns])
         return cls(columns, LeastSquares.of(less_offset(study), counts, design), dispersion, study)
 
     def alone(self) -> LeastSquares:
-        return LeastSquares.of(self.fit.y, self.fit.counts, self.study.confounding.confounders)
+        return LeastSquares.of(self.fit.y, self.fit.counts, self.study.dense_confounders)
 
     @cached_property
     def noise(self) -> NoiseModel:
@@ -100,13 +101,14 @@ class NormalFit(AdjustedFit):
             )
         return self._estimate_noise()
 
-    def expected(self, confounding: Confounding, columns: Floats) -> Floats:
-        known, strata = self.study.confounding.strata, np.zeros(len(columns), dtype=np.intp)
-        if known is not None and confounding.strata is not None:
-            strata = match_labels(confounding.strata, known.categories, "stratum")
-        return self._predictor(confounding, columns) + self._intercepts[strata]
+    def expected(self, study: Study, columns: Floats) -> Floats:
+        known = self.study.strata
+        strata: Ints = np.zeros(len(columns), dtype=np.intp)
+        if known is not None and study.strata is not None:
+            strata = match_labels(study.strata, known.categories, "stratum")
+        return self._predictor(study, columns) + self._intercepts[strata]
 
     @cached_property
     def _intercepts(self) -> Floats:
-        left = self.study.y - self._predictor(self.study.confounding, self.columns)
+        left = self.study.y - self._predictor(self.study, self.columns)
         return np.bincount(self.fit.counts.strata, left) * self.fit.counts.inverse_totals

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skepi.adjustment.seasons import month_starts, season_days, season_years
+from skepi.data.seasons import month_starts, season_days, season_years
 from skepi.exceptions import SkepiError
 from skepi.inference.plot import COLORS, FONT_SIZE, AxesDisplay, literal, wrap
 from skepi.logic.expression import Expression, Leaf
-from skepi.logic.metrics import Metrics
+from skepi.logic.heat.metrics import Metrics
+from skepi.logic.heat.stability import season_of
 from skepi.logic.rule import Indicator, Rule
-from skepi.logic.stability import season_of
 
 _COOL, _HOT = COLORS[:2]
 

@@ -9,28 +9,30 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skepi._arrays import Bools, Floats, Ints
+from skepi._arrays import TINY, Bools, Floats, Ints
+from skepi._estimator import stops_searches
 from skepi._parameters import check_choice, check_count, draw_seed
-from skepi._searches import stops_searches
-from skepi.adjustment import Adjustment
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol, Study
+from skepi.data.frame import ModelFrame
+from skepi.data.inputs import required
+from skepi.data.study import Study
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError, listed, warn
-from skepi.glm.base import CountModel, required
-from skepi.glm.diagnostics import attributable
-from skepi.glm.model import AdjustedFit, ColumnsFit
-from skepi.glm.overlap import OVERLAP_NOTE
-from skepi.inference.selection import Allowance
-from skepi.logic.additive import AdditiveSearch, Trees, bonferroni
+from skepi.families.poisson import Counts
+from skepi.formula import Adjustment
+from skepi.formula.specification import Specification
+from skepi.glm.base import CountModel
+from skepi.inference.diagnostics import attributable
+from skepi.inference.model import AdjustedFit, ColumnsFit
+from skepi.inference.overlap import OVERLAP_NOTE
+from skepi.inference.selection import SearchCorrection
 from skepi.logic.expression import MOST_LEAVES
 from skepi.logic.normal import LeastSquares, NormalFit, explained_share, less_offset, ones_of
 from skepi.logic.plot import ScoreBySizeDisplay
 from skepi.logic.rule import Indicator, Rule
-from skepi.logic.search import Path, find_path, size_and_folds
-from skepi.logic.target import Target
-from skepi.poisson import Counts, PoissonFit, fit_poisson
-from skepi.poisson.counts import TINY
-from skepi.preprocessing.table import Table
+from skepi.logic.search.additive import AdditiveSearch, Trees, bonferroni
+from skepi.logic.search.path import Path, find_path, size_and_folds
+from skepi.logic.search.target import Target
+from skepi.solver.fit import PoissonFit, fit_poisson
 
 
 def _has_rates(model: "LogicRegressor") -> bool:
@@ -187,8 +189,8 @@ class LogicRegressor(CountModel):
         if sample_weight is not None:
             raise SkepiError("LogicRegressor takes no sample_weight.")
         self._refuse_search_of_adjustments()
-        records = self._protocol.undated().read(self._tables(X, y=required(y), **params))
-        study = self._protocol.study(records.usable())
+        frame = self._specification.undated().read(self._tables(X, y=required(y), **params))
+        study = self._specification.study(frame.usable())
         return explained_share(study, self._columns(study.exposures) @ self._model.coef)
 
     predict_rate_ratio = available_if(_has_rates)(CountModel.predict_rate_ratio)
@@ -205,9 +207,9 @@ class LogicRegressor(CountModel):
         chosen = self.path_.rules.map(lambda rules: [*rules] == self.rules_).idxmax()
         return ScoreBySizeDisplay(self.path_, chosen=chosen).plot(ax=ax)
 
-    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
+    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
         self._normal = check_choice("family", self.family, ("poisson", "normal")) == "normal"
-        return super()._fit(table, protocol, records)
+        return super()._fit(table, specification, frame)
 
     def _counts_of(self, study: Study) -> Counts:
         return ones_of(study) if self._normal else super()._counts_of(study)
@@ -215,7 +217,7 @@ class LogicRegressor(CountModel):
     def _fit_study(self, study: Study, counts: Counts, dispersion: float | None) -> AdjustedFit:
         self._binary = _is_binary(study.exposures)
         models, path = self._search(study, counts)
-        indicators = [Indicator(name) for name in self._protocol.exposures]
+        indicators = [Indicator(name) for name in self._specification.exposures]
         rules = [tuple(Rule.of(tree, indicators) for tree in trees) for trees in models]
         self.rules_ = list(rules[path.size - 1])
         self.n_leaves_ = sum(rule.n_leaves for rule in self.rules_)
@@ -235,10 +237,10 @@ class LogicRegressor(CountModel):
         n_trees = check_count("n_trees", self.n_trees, most=MOST_LEAVES)
         largest, folds = size_and_folds(self.n_leaves, self.max_leaves, study)
         min_days, seed = check_count("min_days", self.min_days), draw_seed(self.random_state)
-        indicators = _binarised(study.exposures, self._protocol.exposures)
+        indicators = _binarised(study.exposures, self._specification.exposures)
 
         def fit(rows: Ints, columns: Floats) -> PoissonFit:
-            design = np.hstack([study.confounding.confounders[rows], columns])
+            design = np.hstack([study.dense_confounders[rows], columns])
             if self._normal:
                 return LeastSquares.of(less_offset(study)[rows], counts.take(rows), design)
             return fit_poisson(counts.take(rows), design)
@@ -251,7 +253,9 @@ class LogicRegressor(CountModel):
         path = find_path(target, indicators, largest, min_days, folds, seed)
         return [() if tree is None else (tree,) for tree in path.expressions], path
 
-    def _table(self, model: ColumnsFit, level: float, search: Allowance | None) -> pd.DataFrame:
+    def _table(
+        self, model: ColumnsFit, level: float, search: SearchCorrection | None
+    ) -> pd.DataFrame:
         effects = model.effects(np.eye(len(self.rules_)))
         table = effects.table(level, search)
         if self._normal:
@@ -267,13 +271,15 @@ class LogicRegressor(CountModel):
         return table.set_axis(pd.Index(self._effect_names(), name="rule"))
 
     def _columns(self, exposures: Floats) -> Floats:
-        used = np.isin(self._protocol.exposures, [c for rule in self.rules_ for c in rule.columns])
+        used = np.isin(
+            self._specification.exposures, [c for rule in self.rules_ for c in rule.columns]
+        )
         if (recoded := used & self._binary & ~_is_binary(exposures)).any():
             raise SkepiError(
-                f"{listed(np.array(self._protocol.exposures)[recoded])} held only 0 and 1 in fit, "
-                "and now holds other values. Code it as it was: 1 for yes and 0 for no."
+                f"{listed(np.array(self._specification.exposures)[recoded])} held only 0 and 1 "
+                "in fit, and now holds other values. Code it as it was: 1 for yes and 0 for no."
             )
-        columns = [rule.holds(exposures, self._protocol.exposures) for rule in self.rules_]
+        columns = [rule.holds(exposures, self._specification.exposures) for rule in self.rules_]
         return np.array(columns, dtype=float).reshape(len(columns), len(exposures)).T
 
     def _effect_names(self) -> list[str]:

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Floats
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError
 from skepi.inference.describe import spell_cut
-from skepi.logic import exact
 from skepi.logic.climate import Climate
 from skepi.logic.expression import (
     MOST_LEAVES,
@@ -26,7 +26,7 @@ from skepi.logic.expression import (
     or_of_ands,
     patterns,
 )
-from skepi.preprocessing.table import Table
+from skepi.logic.search import exact
 
 _LOOKED_UP = 8  # leaves, up to which the smallest tree of four indicators is known
 

@@ -11,21 +11,21 @@ from scipy.special import logsumexp
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Bools, Floats
+from skepi._estimator import stops_searches
 from skepi._parameters import check_count, error_rate
-from skepi._searches import stops_searches
-from skepi.adjustment import Adjustment
-from skepi.adjustment.estimator import AdjustedClassifier
-from skepi.adjustment.expression import Variable
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol
+from skepi.base import AdjustedClassifier
+from skepi.data.frame import ModelFrame
+from skepi.data.table import Table
+from skepi.data.variables import Variable
 from skepi.exceptions import check_memory
+from skepi.formula import Adjustment
+from skepi.formula.specification import Specification
 from skepi.multinomial import refits, tables
 from skepi.multinomial.labels import Classes
 from skepi.multinomial.model import Outcome, Settings, StickModel
 from skepi.multinomial.odds import Curves, reference_of
 from skepi.multinomial.plot import CoefficientDisplay, OddsRatioDisplay
 from skepi.multinomial.terms import Terms
-from skepi.preprocessing.table import Table
 
 _LABELS = Variable("y", "label", "y", optional=True)
 
@@ -132,21 +132,21 @@ class StickBreakingMultinomial(AdjustedClassifier):
     @stops_searches
     def predict_log_proba(self, X: Any, confounders: Any = None) -> Floats:
         """The log of ``predict_proba``, which is right even where that underflows."""
-        records, design = self._read(X, confounders)
-        return records.in_place(self._model.mean_log_probabilities(design)[self._sorted].T)
+        frame, design = self._read(X, confounders)
+        return frame.in_place(self._model.mean_log_probabilities(design)[self._sorted].T)
 
     def predict_proba_draws(self, X: Any, confounders: Any = None) -> Floats:
         """The draws that ``predict_proba`` averages, shaped (draws, rows, classes)."""
-        records, design = self._read(X, confounders)
+        frame, design = self._read(X, confounders)
         draws = np.exp(self._model.log_probabilities(design)[self._sorted].T)
-        return records.in_place(draws).swapaxes(0, 1)
+        return frame.in_place(draws).swapaxes(0, 1)
 
     @stops_searches
     def score(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> float:
         """The mean log probability of the classes that each complete row could be."""
-        records, design = self._read(X, confounders, y=y, sample_weight=sample_weight)
-        logs = np.where(self._allowed(records), self._model.mean_log_probabilities(design), -np.inf)
-        weights = None if sample_weight is None else np.asarray(sample_weight)[records.rows]
+        frame, design = self._read(X, confounders, y=y, sample_weight=sample_weight)
+        logs = np.where(self._allowed(frame), self._model.mean_log_probabilities(design), -np.inf)
+        weights = None if sample_weight is None else np.asarray(sample_weight)[frame.rows]
         return float(np.average(logsumexp(logs, axis=0), weights=weights))
 
     def impute(self, X: Any, y: Any, confounders: Any = None, *, n_draws: int | None = None) -> Any:
@@ -155,15 +155,15 @@ class StickBreakingMultinomial(AdjustedClassifier):
         With ``n_draws``, that many completed outcomes instead, shaped (draws, rows), for multiple
         imputation. An incomplete row gets NaN or None.
         """
-        records, design = self._read(X, confounders, y=y)
-        model, allowed = self._model, self._allowed(records)
+        frame, design = self._read(X, confounders, y=y)
+        model, allowed = self._model, self._allowed(frame)
         if n_draws is None:
-            return records.in_place(model.resolved(design, allowed)[self._sorted].T)
+            return frame.in_place(model.resolved(design, allowed)[self._sorted].T)
         n_draws = check_count("n_draws", n_draws)
-        check_memory(n_draws, 3 * records.n_given, "The draws", "Take fewer.")
+        check_memory(n_draws, 3 * frame.n_given, "The draws", "Take fewer.")
         draws = model.imputed(design, allowed, n_draws, np.random.default_rng(model.settings.seed))
         names = np.array(self.class_order_, dtype=object)
-        return records.in_place(np.transpose([names[classes] for _, classes in draws]), None).T
+        return frame.in_place(np.transpose([names[classes] for _, classes in draws]), None).T
 
     def summary(self, confidence_level: float = 0.95, *, per: Any = 1) -> pd.DataFrame:
         """Each stick's log odds of its class against the later ones, by term.
@@ -212,21 +212,21 @@ class StickBreakingMultinomial(AdjustedClassifier):
             The paper sets every term to zero.
         confidence_level : float
         """
-        curves = Curves(self._fitted(), self._protocol, profile)
+        curves = Curves(self._fitted(), self._specification, profile)
         against = reference_of(self._classes, reference, incremental)
         alpha = error_rate(confidence_level)
         return curves.table(variables, values, baseline, per, others, against, alpha)
 
     def held_at(self, others: float = 0.5) -> dict[str, Any]:
         """Where ``odds_ratios`` holds each variable: a quantile, a median or a mode."""
-        return Curves(self._fitted(), self._protocol).held(others)
+        return Curves(self._fitted(), self._specification).held(others)
 
     def probability_changes(
         self, confidence_level: float = 0.95, *, per: Any = "iqr"
     ) -> pd.DataFrame:
         """The change in each class's probability, averaged over the rows, if an exposure rose."""
         alpha = error_rate(confidence_level)
-        return tables.probability_changes(self._fitted(), self._protocol, per, alpha)
+        return tables.probability_changes(self._fitted(), self._specification, per, alpha)
 
     def missingness(self) -> pd.DataFrame:
         """The training rows with each pattern of possible classes."""
@@ -259,7 +259,7 @@ class StickBreakingMultinomial(AdjustedClassifier):
         They are this one, the complete cases, the sticks in reverse order, and two classes split
         at ``severe``, by default the middle class. ``unresolved_weights`` rule the last out.
         """
-        curves = Curves(self._fitted(), self._protocol)
+        curves = Curves(self._fitted(), self._specification)
         return refits.sensitivity(curves, severe, error_rate(confidence_level))
 
     def plot(self, variables: Any = None, *, ax: Any = None, **params: Any) -> OddsRatioDisplay:
@@ -272,22 +272,22 @@ class StickBreakingMultinomial(AdjustedClassifier):
         """Draw ``summary(**params)`` beside that of ``complete_cases()``, which is fitted now."""
         return CoefficientDisplay.from_estimator(self, terms, ax=ax, **params)
 
-    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
-        protocol = Protocol.of(tables, self.exposures, self.adjust)
-        protocol.refuse_strata_and_offset("StickBreakingMultinomial")
+    def _specification_of(self, tables: dict[str, Table]) -> Specification:
+        specification = Specification.of(tables, self.exposures, self.adjust)
+        specification.refuse_strata_and_offset("StickBreakingMultinomial")
         self._classes = Classes.of(self.classes, tables["y"].column("y"), tables["y"].labels("y"))
-        return replace(protocol, outcome=_LABELS, date=None)
+        return replace(specification, outcome=_LABELS, date=None)
 
-    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
-        self._allowed(records)  # a bad label is refused even on a row that is left out
-        study, classes = self._study_of(table, protocol, records), self._classes
-        allowed = self._allowed(study.records)
+    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
+        self._allowed(frame)  # a bad label is refused even on a row that is left out
+        study, classes = self._study_of(table, specification, frame), self._classes
+        allowed = self._allowed(study.frame)
         outcome = Outcome.of(classes, allowed, self.stick_order, self.unresolved_weights)
-        terms = Terms.of(study, protocol.exposures, self.interactions, self.scale_confounders)
+        terms = Terms.of(study, specification.exposures, self.interactions, self.scale_confounders)
         settings = Settings.of(self.get_params(deep=False), len(terms.names))
         model = StickModel.of(study, terms, outcome, settings)
         classes.warn_of_doubts(allowed)
-        self._remember(table, study.records.dropped)
+        self._remember(table, study.frame.dropped)
         return self._adopt(model)
 
     def _adopt(self, model: StickModel) -> Self:
@@ -308,13 +308,13 @@ class StickBreakingMultinomial(AdjustedClassifier):
         check_is_fitted(self)
         return self._model
 
-    def _read(self, X: Any, confounders: Any, **given: Any) -> tuple[Records, Floats]:
+    def _read(self, X: Any, confounders: Any, **given: Any) -> tuple[ModelFrame, Floats]:
         tables = self._tables(X, confounders=confounders, **given)
-        records = self._protocol.read(tables)
-        records = records.usable() if "y" in tables else records.complete()
-        if not len(records.rows):
-            return records, np.empty((0, len(self.terms_)))
-        return records, self._model.design_of(self._protocol.study(records, fit=False))
+        frame = self._specification.read(tables)
+        frame = frame.usable() if "y" in tables else frame.complete()
+        if not len(frame.rows):
+            return frame, np.empty((0, len(self.terms_)))
+        return frame, self._model.design_of(self._specification.apply(frame))
 
-    def _allowed(self, records: Records) -> Bools:
-        return self._classes.allowed(records.readings[_LABELS])
+    def _allowed(self, frame: ModelFrame) -> Bools:
+        return self._classes.allowed(frame.readings[_LABELS])

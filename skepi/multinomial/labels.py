@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Ints
+from skepi.data.columns import distinct_rows
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError, listed, warn
-from skepi.preprocessing.columns import distinct_rows
-from skepi.preprocessing.table import Table
 
 _YES, _NO = ("yes", "y", "true", "1"), ("no", "n", "false", "0")
 _ANSWERS = dict.fromkeys(_YES, 1.0) | dict.fromkeys(_NO, 0.0) | {"unknown": np.nan}

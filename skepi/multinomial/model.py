@@ -11,7 +11,7 @@ from scipy.special import logsumexp
 
 from skepi._arrays import Bools, Floats, Ints
 from skepi._parameters import check_choice, check_count, check_number, draw_seed, generator
-from skepi.adjustment.study import Study
+from skepi.data.study import Study
 from skepi.exceptions import ConvergenceWarning, SkepiError, check_memory, warn
 from skepi.inference.chains import diagnose, run_chains, warn_unless_converged
 from skepi.multinomial.labels import Classes
@@ -110,7 +110,7 @@ class StickModel:
         settings.check_memory(len(study.exposures), len(outcome.sticks) - 1)
         if outcome.allowed.all():
             raise SkepiError("Every outcome is wholly unknown, so there is nothing to learn from.")
-        design = terms.design(study.exposures, study.confounding.confounders)
+        design = terms.design(study.exposures, study.dense_confounders)
         posterior = Posterior.of(design, outcome.weighted(outcome.allowed), settings.precisions)
         mode = Mode.of(posterior)
         model = cls(study, terms, outcome, settings, mode.coef, _sample(posterior, mode, settings))
@@ -132,7 +132,7 @@ class StickModel:
         return self.design_of(self.study)
 
     def design_of(self, study: Study) -> Floats:
-        return self.terms.design(study.exposures, study.confounding.confounders)
+        return self.terms.design(study.exposures, study.dense_confounders)
 
     def draws(self, most: int | None = None) -> Floats:
         """All chains' draws, or ``most`` of them evenly spaced."""

@@ -12,16 +12,16 @@ from sklearn.neighbors import NearestNeighbors
 
 from skepi._arrays import Bools, Floats
 from skepi._parameters import check_names, check_number, check_numbers
-from skepi.adjustment.expression import Variable
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol
+from skepi.data.columns import distinct_rows
+from skepi.data.frame import ModelFrame
+from skepi.data.table import Table
+from skepi.data.variables import Variable
 from skepi.exceptions import SkepiError, listed
+from skepi.formula.specification import Specification
 from skepi.inference.chains import credible
 from skepi.inference.steps import steps_of
 from skepi.multinomial.labels import Classes
 from skepi.multinomial.model import StickModel
-from skepi.preprocessing.columns import distinct_rows
-from skepi.preprocessing.table import Table
 
 _HALF_POINTS = 20
 _NEIGHBOURS = 5
@@ -43,14 +43,14 @@ class Curves:
     """``profile`` has values for some confounders, or is "zeros" for all of their terms."""
 
     model: StickModel
-    protocol: Protocol
+    specification: Specification
     profile: Any = None
 
     @cached_property
     def variables(self) -> dict[str, Variable]:
         """By what they are called. Of a column that is read in two ways, the numbers serve."""
-        every = [*self.protocol.exposure_variables, *self.protocol.design.variables]
-        readings = self.model.study.records.readings
+        every = [*self.specification.exposure_variables, *self.specification.design.variables]
+        readings = self.model.study.frame.readings
         return {v.label: v for v in sorted(every, key=lambda v: readings[v].dtype.kind == "f")}
 
     def values(self, name: str) -> Any:
@@ -58,13 +58,13 @@ class Curves:
             raise SkepiError(
                 f"{name!r} is not among the model's variables ({listed(self.variables, 12)})."
             )
-        return pd.Series(self.model.study.records.readings[self.variables[name]]).dropna()
+        return pd.Series(self.model.study.frame.readings[self.variables[name]]).dropna()
 
     def held(self, quantile: float) -> dict[str, Any]:
         """The exposures at a quantile, and the confounders' variables at their medians or modes."""
         if not (isinstance(self.profile, Mapping | None) or self._zeros):
             raise SkepiError("profile must be a dict of confounders' values, or 'zeros'.")
-        exposures = self.protocol.exposures
+        exposures = self.specification.exposures
         check_number("others", quantile, 0, 1)
         held = {
             name: self.values(name).quantile(quantile) if name in exposures else self._typical[name]
@@ -114,7 +114,7 @@ class Curves:
         alpha: float,
     ) -> pd.DataFrame:
         """A curve for each variable, at each quantile of the other exposures."""
-        names = self.protocol.exposures if variables is None else np.ravel(variables).tolist()
+        names = self.specification.exposures if variables is None else np.ravel(variables).tolist()
         if values is not None and per is not None:
             raise SkepiError("Give values= for a curve, or per= for one step, but not both.")
         values = _by_variable(names, "values", values, None)
@@ -140,7 +140,7 @@ class Curves:
         alpha: float,
     ) -> pd.DataFrame:
         """Against the class at the position ``against``; if None, against all milder ones."""
-        if self._zeros and name not in self.protocol.exposures:
+        if self._zeros and name not in self.specification.exposures:
             raise SkepiError(f"profile='zeros' holds {name!r} at zero, so it can have no curve.")
         rows = pd.DataFrame(self.held(quantile) | {name: [*points, baseline]})
         design, exposures = self._design(rows)
@@ -166,7 +166,7 @@ class Curves:
     @cached_property
     def _typical(self) -> dict[str, Any]:
         confounders = {
-            n: self.values(n) for n in self.variables if n not in self.protocol.exposures
+            n: self.values(n) for n in self.variables if n not in self.specification.exposures
         }
         return {
             name: values.quantile(0.5) if _is_amount(values) else values.mode().iloc[0]
@@ -185,18 +185,18 @@ class Curves:
         """Through the adjustment, so that its terms move with an exposure that they use."""
         columns: dict[str, dict[str, Any]] = {}
         for label, variable in self.variables.items():
-            amount = self.model.study.records.readings[variable].dtype.kind in "fM"
+            amount = self.model.study.frame.readings[variable].dtype.kind in "fM"
             columns.setdefault(variable.source, {})[variable.name] = (
                 rows[label] if amount else rows[label].astype("category")
             )
         tables = {source: Table(pd.DataFrame(own), source) for source, own in columns.items()}
-        records = Records.read(self.protocol.undated().variables(tables), tables)
-        if len(records.complete().rows) < len(rows):
+        frame = ModelFrame.read(self.specification.undated().variables(tables), tables)
+        if len(frame.complete().rows) < len(rows):
             raise SkepiError(
                 "The values of a curve, its baseline and its profile cannot be missing."
             )
-        study = self.protocol.study(records, fit=False)
-        confounders = study.confounding.confounders * (not self._zeros)
+        study = self.specification.apply(frame)
+        confounders = study.dense_confounders * (not self._zeros)
         return self.model.terms.design(study.exposures, confounders), study.exposures
 
 

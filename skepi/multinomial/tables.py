@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats, Ints
-from skepi.adjustment.study import Protocol
+from skepi.data.columns import distinct_rows
+from skepi.formula.specification import Specification
 from skepi.inference.chains import credible
 from skepi.inference.steps import steps_of
 from skepi.multinomial.labels import join_labels
 from skepi.multinomial.model import StickModel
 from skepi.multinomial.samplers import draw_classes
-from skepi.preprocessing.columns import distinct_rows
 
 _MOST_DRAWS = 400
 
@@ -40,18 +40,18 @@ def coefficients(model: StickModel, per: Any, alpha: float) -> pd.DataFrame:
 
 
 def probability_changes(
-    model: StickModel, protocol: Protocol, per: Any, alpha: float
+    model: StickModel, specification: Specification, per: Any, alpha: float
 ) -> pd.DataFrame:
     """Through the adjustment, so that its terms move with an exposure that they use."""
-    records, index = model.study.records, pd.Index(model.outcome.classes.order, name="class")
+    frame, index = model.study.frame, pd.Index(model.outcome.classes.order, name="class")
     before, tables = model.average_probabilities(model.design, _MOST_DRAWS), {}
     for name, rise in zip(model.terms.exposures, _steps(model, per), strict=True):
         raised = {
             v: values + rise
-            for v, values in records.readings.items()
+            for v, values in frame.readings.items()
             if (v.source, v.name, values.dtype.kind) == ("X", name, "f")
         }
-        study = protocol.study(replace(records, readings=records.readings | raised), fit=False)
+        study = specification.apply(replace(frame, readings=frame.readings | raised))
         design = model.design_of(study)
         changes = (model.average_probabilities(design, _MOST_DRAWS) - before).T
         columns = {

@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 
 from skepi._arrays import Bools, Floats, Ints
-from skepi.adjustment.study import Study
+from skepi.data.study import Study
 from skepi.exceptions import TooFewDaysError, check_memory, listed, warn
 from skepi.inference.steps import interquartile_ranges
-from skepi.poisson.basis import orthonormal_basis
+from skepi.solver.basis import orthonormal_basis
 
 _IQR_OVER_SD = 1.349
 
@@ -33,18 +33,18 @@ class Terms:
     def of(
         cls, study: Study, exposures: list[str], interactions: bool, scale_confounders: bool
     ) -> "Terms":
-        values, confounding = study.exposures, study.confounding
+        values = study.exposures
         chosen = [*combinations(range(len(exposures)), 2)] if interactions else []
         pairs = np.array(chosen, dtype=np.intp).reshape(-1, 2)
-        width = 1 + len(exposures) + len(pairs) + len(confounding.names)
+        width = 1 + len(exposures) + len(pairs) + len(study.confounder_names)
         check_memory(len(values), 4 * width, "The terms", "Use fewer columns, or no interactions.")
         if (flat := np.ptp(values, axis=0) == 0).any():
             raise TooFewDaysError(
                 f"{listed(np.array(exposures)[flat])} is constant in the {len(values)} sample(s), "
                 "so its effect cannot be estimated. Leave it out."
             )
-        kept = _independent(confounding.confounders, values, exposures)
-        confounders = confounding.confounders[:, kept]
+        kept = _independent(study.dense_confounders, values, exposures)
+        confounders = study.dense_confounders[:, kept]
         ranges = interquartile_ranges(values)
         ranges = np.where(ranges > 0, ranges, _IQR_OVER_SD * values.std(axis=0))
         spreads = np.append(
@@ -54,8 +54,12 @@ class Terms:
         if not scale_confounders:
             centres[len(exposures) :], spreads[len(exposures) :] = 0, 1
         products = [f"{exposures[a]}:{exposures[b]}" for a, b in pairs]
-        labels = {variable.name: variable.label for variable in study.design.variables}
-        others = [labels.get(confounding.names[j], confounding.names[j]) for j in kept]
+        labels = {
+            variable.name: variable.label
+            for variable in study.frame.readings
+            if variable.source != "y"
+        }
+        others = [labels.get(study.confounder_names[j], study.confounder_names[j]) for j in kept]
         names = ["intercept", *exposures, *products, *others]
         return cls(names, len(exposures), pairs, kept, centres, spreads)
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Ints
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError, check_memory, listed, warn
-from skepi.preprocessing.table import Table
 
 _SHORTEST_BREAK = 28  # days
 _NEAREST = 10  # cases on each side of a break, which show the rate there

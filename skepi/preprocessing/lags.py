@@ -10,14 +10,14 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn import get_config
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Dates, Floats, Ints
-from skepi._searches import stops_searches
+from skepi._estimator import Estimator, stops_searches
+from skepi.data.table import Table, input_names, remember_columns, table_as_fitted
 from skepi.exceptions import SkepiError, check_memory, listed, warn
-from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,7 +89,7 @@ def _refuse_repeats(rows: Ints, dates: Dates, cities: dict[str, pd.Categorical],
 
 # scikit-learn's wrapper for set_output would put the training names on the output by position,
 # which mislabels a frame whose columns come in another order. `_joined` does that work instead.
-class _ByDate(TransformerMixin, BaseEstimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class _ByDate(TransformerMixin, Estimator, ABC, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Add columns that are worked out from other days of the same city."""
 
     columns: Any

@@ -3,14 +3,14 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
-from skepi._searches import stops_searches
+from skepi._estimator import Estimator, stops_searches
+from skepi.data.table import Table, input_names, remember_columns, table_as_fitted
 from skepi.exceptions import SkepiError, TooFewDaysError, listed
-from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 
 _MEDIAN_OVER_MEAN = 0.8453  # of the absolute deviations of a normal distribution
 
@@ -29,7 +29,7 @@ def centre_and_spread(values: Floats, names: list[str]) -> tuple[Floats, Floats]
     return centre, np.where(spread > 0, spread, _MEDIAN_OVER_MEAN * np.nanmean(deviations, axis=0))
 
 
-class ModifiedZScore(TransformerMixin, BaseEstimator):
+class ModifiedZScore(TransformerMixin, Estimator):
     """Scale columns as ``(x - median) / MAD``, where MAD is the median absolute deviation.
 
     Missing values stay missing. If over half a column is one value, such as zero, its MAD is zero.

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.interpolate import BSpline
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
-from skepi._searches import stops_searches
+from skepi._estimator import Estimator, stops_searches
+from skepi.data.table import Table, input_names, remember_columns, table_as_fitted
 from skepi.exceptions import ExtrapolationWarning, SkepiError, TooFewDaysError, check_memory, warn
-from skepi.preprocessing.table import Table, input_names, remember_columns, table_as_fitted
 
 _FEWER = "Use a smaller df or fewer knots."
 
@@ -122,7 +122,7 @@ class Knots:
         return BSpline.construct_fast(sequence, all_but_first @ rotation[:, 2:], 3)
 
 
-class NaturalSpline(TransformerMixin, BaseEstimator):
+class NaturalSpline(TransformerMixin, Estimator):
     """The natural cubic spline basis of each chosen column, equal to R's ``splines::ns``.
 
     The output holds the basis alone, named ``<column>_ns1``, ``<column>_ns2``..., with no

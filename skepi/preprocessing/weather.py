@@ -7,9 +7,9 @@ import pandas as pd
 
 from skepi._arrays import Floats
 from skepi._parameters import check_choice, check_count
+from skepi.data.dates import is_utc
+from skepi.data.table import Table
 from skepi.exceptions import SkepiError, TooFewDaysError, warn
-from skepi.preprocessing.dates import is_utc
-from skepi.preprocessing.table import Table
 
 _SCALES = {"C": (0.0, 1.0), "F": (32.0, 1.8)}  # the reading at freezing, and degrees per kelvin
 _COLDEST = -100.0

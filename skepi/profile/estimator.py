@@ -10,24 +10,26 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
+from skepi._estimator import stops_searches
 from skepi._parameters import check_count, check_number, draw_seed, error_rate, generator
-from skepi._searches import stops_searches
-from skepi.adjustment import Adjustment
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol, Study
+from skepi.data.frame import ModelFrame
+from skepi.data.inputs import required
+from skepi.data.study import Study
+from skepi.data.table import Table, table_as_fitted
 from skepi.exceptions import SkepiError
-from skepi.glm.diagnostics import residual_autocorrelation
-from skepi.glm.estimator import CountRegressor, required
-from skepi.glm.model import AdjustedFit, stratified
+from skepi.formula import Adjustment
+from skepi.formula.specification import Specification
+from skepi.glm.estimator import CountRegressor
+from skepi.inference.diagnostics import residual_autocorrelation
+from skepi.inference.model import AdjustedFit, stratified
 from skepi.inference.plot import ForestDisplay
-from skepi.preprocessing.table import Table, table_as_fitted
 from skepi.profile import prediction
 from skepi.profile.model import ProfileModel
 from skepi.profile.plot import ConfounderDisplay, MembershipDisplay, ProfileDisplay, TraceDisplay
 from skepi.profile.posterior import Posterior
 from skepi.profile.prediction import NewDays
 from skepi.profile.priors import Priors
-from skepi.profile.runs import Run, sensitivity, starts_of
+from skepi.profile.sampler.runs import Run, sensitivity, starts_of
 
 
 class ProfileRegressionDP(CountRegressor):
@@ -209,8 +211,8 @@ class ProfileRegressionDP(CountRegressor):
         posterior, alpha = self._with_counts(), error_rate(confidence_level)
         given, study = self._read(X, confounders=confounders, strata=strata, offset=offset)
         days = NewDays(posterior, study.exposures)
-        table = days.intervals(days.baselines(study.confounding), alpha, self._run.generator())
-        return _in_place(table, study.records, given)
+        table = days.intervals(days.baselines(study), alpha, self._run.generator())
+        return _in_place(table, study.frame, given)
 
     def check_held_out(
         self,
@@ -231,7 +233,7 @@ class ProfileRegressionDP(CountRegressor):
         params = {"confounders": confounders, "strata": strata, "offset": offset}
         given, study = self._read(X, y=required(y), **params)
         table = prediction.held_out_intervals(posterior, study, alpha, self._run.generator())
-        return _in_place(table, study.records, given)
+        return _in_place(table, study.frame, given)
 
     def compare_scenarios(
         self,
@@ -253,7 +255,7 @@ class ProfileRegressionDP(CountRegressor):
         posterior, alpha = self._with_counts(), error_rate(confidence_level)
         given, study = self._read(baseline, confounders=confounders, strata=strata, offset=offset)
         if isinstance(scenario, Mapping):
-            self._protocol.check_exposures(scenario, "scenario")
+            self._specification.check_exposures(scenario, "scenario")
             changed = given.matrix(self.exposures_)
             for name, value in scenario.items():
                 changed[:, self.exposures_.index(name)] = check_number(f"scenario[{name!r}]", value)
@@ -291,39 +293,39 @@ class ProfileRegressionDP(CountRegressor):
         """Draw each chain's draws in order."""
         return TraceDisplay.from_estimator(self, ax=ax)
 
-    def _protocol_of(self, tables: dict[str, Table]) -> Protocol:
-        return replace(super()._protocol_of(tables), takes_gaps=True)
+    def _specification_of(self, tables: dict[str, Table]) -> Specification:
+        return replace(super()._specification_of(tables), takes_gaps=True)
 
-    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
+    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
         if not isinstance(self.priors, Priors | None):
             raise SkepiError(f"priors must be a skepi.profile.Priors, not {self.priors!r:.60}.")
         logged = (
-            protocol.exposures * bool(self.log)
+            specification.exposures * bool(self.log)
             if isinstance(self.log, bool | np.bool_)
             else table.select(self.log)
         )
-        protocol.check_exposures(logged, "log")
+        specification.check_exposures(logged, "log")
         n_chains = check_count("n_chains", self.n_chains)
         lengths = check_count("n_warmup", self.n_warmup, 0), check_count("n_draws", self.n_draws)
-        study = self._study_of(table, protocol, records)
-        model = ProfileModel.of(study, protocol.exposures, logged, self.priors or Priors())
+        study = self._study_of(table, specification, frame)
+        model = ProfileModel.of(study, specification.exposures, logged, self.priors or Priors())
         starts = starts_of(model, self.initial_clusters, n_chains, *lengths)
-        self._remember(table, study.records.dropped)
+        self._remember(table, study.frame.dropped)
         return self._adopt(
             Run.of(model, starts, *lengths, draw_seed(generator(self.random_state)), self.n_jobs)
         )
 
     def _adopt(self, run: Run) -> Self:
-        posterior, records = run.posterior, run.posterior.model.study.records
-        membership = records.in_place(posterior.membership())
+        posterior, frame = run.posterior, run.posterior.model.study.frame
+        membership = frame.in_place(posterior.membership())
         self._run, self.posterior_ = run, dict(posterior.arrays)
-        self.labels_, self.membership_ = records.in_place(posterior.labels, -1), membership
+        self.labels_, self.membership_ = frame.in_place(posterior.labels, -1), membership
         posterior.check_convergence()
         return self
 
-    def _expected(self, records: Records) -> Floats:
-        posterior, study = self._with_counts(), self._protocol.study(records, fit=False)
-        total = sum(NewDays(posterior, study.exposures).expected(study.confounding))
+    def _expected(self, frame: ModelFrame) -> Floats:
+        posterior, study = self._with_counts(), self._specification.apply(frame)
+        total = sum(NewDays(posterior, study.exposures).expected(study))
         return np.divide(total, len(posterior.detailed))
 
     def _carried(self, exposures: Floats) -> Floats:
@@ -332,8 +334,10 @@ class ProfileRegressionDP(CountRegressor):
     def _read(self, X: Any, **given: Any) -> tuple[Table, Study]:
         """The usable rows. The adjustment is fitted afresh if they come with counts."""
         tables = self._tables(X, **given)
-        records = self._protocol.undated().read(tables).usable()
-        return tables["X"], self._protocol.study(records, fit="y" in given)
+        frame = self._specification.undated().read(tables).usable()
+        return tables["X"], (
+            self._specification.study if "y" in given else self._specification.apply
+        )(frame)
 
     def _new_days(self, X: Any) -> NewDays:
         return NewDays(self._posterior(), self._read_exposures(X)[1])
@@ -356,5 +360,5 @@ class ProfileRegressionDP(CountRegressor):
         return tags
 
 
-def _in_place(table: pd.DataFrame, records: Records, given: Table) -> pd.DataFrame:
-    return pd.DataFrame(records.in_place(table.to_numpy()), given.index, table.columns)
+def _in_place(table: pd.DataFrame, frame: ModelFrame, given: Table) -> pd.DataFrame:
+    return pd.DataFrame(frame.in_place(table.to_numpy()), given.index, table.columns)

@@ -173,7 +173,7 @@ class MembershipDisplay(AxesDisplay):
     def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
         """Draw a fitted model's ``membership_``."""
         study = estimator._posterior().model.study
-        rows = study.records.rows
+        rows = study.frame.rows
         index = rows if study.dates is None else pd.DatetimeIndex(study.dates)
         return cls(pd.DataFrame(estimator.membership_[rows], index)).plot(ax=ax)
 

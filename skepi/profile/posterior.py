@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats, Ints
-from skepi.glm.curves import curves_of
 from skepi.inference.chains import credible, diagnose, warn_unless_converged
+from skepi.inference.curves import curves_of
 from skepi.profile.model import ProfileModel
 from skepi.profile.representative import membership, overlap, representative_partition
 
@@ -96,7 +96,7 @@ class Posterior:
     @property
     def confounders(self) -> list[str]:
         """The names of those that have a coefficient."""
-        names, baseline = self.model.study.confounding.names, self.model.baseline
+        names, baseline = self.model.study.confounder_names, self.model.baseline
         return [names[j] for j in baseline.columns] if baseline else []
 
     def confounder_curves(self, alpha: float) -> pd.DataFrame:

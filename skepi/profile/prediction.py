@@ -9,13 +9,13 @@ from scipy.special import logsumexp
 from scipy.stats import wishart
 
 from skepi._arrays import Floats
-from skepi.adjustment.design import Confounding
-from skepi.adjustment.study import Study
+from skepi.data.study import Study
 from skepi.exceptions import ExtrapolationWarning, SkepiError, check_memory, listed, warn
-from skepi.glm.model import counts_of
+from skepi.families.poisson import Counts
 from skepi.inference.chains import credible
-from skepi.poisson import Counts, fit_poisson
+from skepi.inference.model import counts_of
 from skepi.profile.posterior import Posterior
+from skepi.solver.fit import fit_poisson
 
 _PRIOR_DRAWS = 200
 _MOST_LEVERAGE = 0.9
@@ -25,7 +25,7 @@ class NewDays:
     """Only occupied clusters take them: under the prior, a new one's mean rate is infinite."""
 
     def __init__(self, posterior: Posterior, exposures: Floats) -> None:
-        from skepi.profile.exposures import Exposures
+        from skepi.profile.components.exposures import Exposures
 
         self.posterior, self.model, self.exposures = posterior, posterior.model, exposures
         self.data = Exposures.of(self.model.scale.scores(exposures))
@@ -61,9 +61,9 @@ class NewDays:
             )
         return np.divide(total, len(self.posterior.detailed))
 
-    def expected(self, confounding: Confounding) -> Iterator[Floats]:
+    def expected(self, study: Study) -> Iterator[Floats]:
         """Each draw's expected counts."""
-        baselines = self.baselines(confounding)
+        baselines = self.baselines(study)
         for (draw, probabilities, _), baseline in zip(self.assigned(), baselines, strict=True):
             yield baseline * (np.exp(draw.effects + draw.sigma**2 / 2) @ probabilities)
 
@@ -86,12 +86,12 @@ class NewDays:
         table = pd.DataFrame({"expected": expected / n_draws, **credible(counts, alpha, "median")})
         return table.drop(columns="median").assign(new_cluster=self.novelty())
 
-    def baselines(self, confounding: Confounding) -> Iterator[Floats]:
+    def baselines(self, study: Study) -> Iterator[Floats]:
         """Each draw's expected counts, but for the cluster's effect and the error."""
         baseline = self.model.baseline
         assert baseline is not None
-        design, expected = baseline.design(confounding), baseline.expected(confounding)
-        strata = self.model.strata_of(confounding)
+        design, expected = baseline.design(study), baseline.expected(study)
+        strata = self.model.strata_of(study)
         for draw in self.posterior.detailed:
             yield expected * np.exp(design @ draw.coef + draw.detail.levels[strata])
 
@@ -120,13 +120,13 @@ def compare_scenarios(
     posterior: Posterior, study: Study, changed: Floats, alpha: float
 ) -> pd.DataFrame:
     """``study`` is the baseline. ``changed`` has exposures for all its rows, usable or not."""
-    if len(changed) != study.records.n_given:
+    if len(changed) != study.frame.n_given:
         raise SkepiError(
-            f"The baseline has {study.records.n_given} rows but the scenario has "
+            f"The baseline has {study.frame.n_given} rows but the scenario has "
             f"{len(changed)}. Give one row of exposures for each baseline day."
         )
-    arms = [NewDays(posterior, x) for x in (study.exposures, changed[study.records.rows])]
-    before, after = (np.array([e.sum() for e in arm.expected(study.confounding)]) for arm in arms)
+    arms = [NewDays(posterior, x) for x in (study.exposures, changed[study.frame.rows])]
+    before, after = (np.array([e.sum() for e in arm.expected(study)]) for arm in arms)
     changes = {"percent change": 100 * (after / before - 1), "counts avoided": before - after}
     table = pd.DataFrame(
         {name: credible(draws, alpha, "estimate") for name, draws in changes.items()}
@@ -162,7 +162,7 @@ def held_out_intervals(
     days, counts = NewDays(posterior, study.exposures), counts_of(study)
     ratios = days.rate_ratios()
     counts = Counts.of(counts.y, counts.strata, counts.offset + np.log(ratios))
-    fit = fit_poisson(counts, study.confounding.confounders)
+    fit = fit_poisson(counts, study.dense_confounders)
     lifted = fit.lift(np.linalg.inv(np.linalg.cholesky(fit.information.matrix)).T)
     leverage = fit.means * counts.inverse_totals[counts.strata] + (lifted**2).sum(axis=1)
     known = (leverage < _MOST_LEVERAGE) & (fit.means > 0)

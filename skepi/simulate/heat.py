@@ -8,7 +8,7 @@ from sklearn.utils import Bunch
 
 from skepi._arrays import Bools, Dates, Floats, Ints
 from skepi._parameters import check_choice, check_count, check_number, generator
-from skepi.adjustment.seasons import in_months
+from skepi.data.seasons import in_months
 from skepi.preprocessing.weather import apparent_celsius
 from skepi.simulate import series
 

@@ -7,8 +7,8 @@ from scipy.signal import lfilter
 
 from skepi._arrays import Dates, Floats, Ints
 from skepi._parameters import check_count, check_number
+from skepi.data.dates import as_dates
 from skepi.exceptions import SkepiError, check_memory
-from skepi.preprocessing.dates import as_dates
 
 _YEAR = 365.25
 _MEAN_TEMPERATURE, _SD_TEMPERATURE = 13.0, 10.0

@@ -9,16 +9,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
+from skepi._estimator import stops_searches
 from skepi._parameters import check_choice, check_count, check_number, draw_seed
-from skepi._searches import stops_searches
-from skepi.adjustment import Adjustment
-from skepi.adjustment.records import Records
-from skepi.adjustment.study import Protocol, Study
+from skepi.data.frame import ModelFrame
+from skepi.data.study import Study
+from skepi.data.table import Table
 from skepi.exceptions import TooFewDaysError, check_memory, warn
+from skepi.families.poisson import Counts
+from skepi.formula import Adjustment
+from skepi.formula.specification import Specification
 from skepi.glm.base import CountModel
-from skepi.glm.model import AdjustedFit
-from skepi.poisson import Counts
-from skepi.preprocessing.table import Table
+from skepi.inference.model import AdjustedFit
 from skepi.tree.grow import DEEPEST, Limits, grow
 from skepi.tree.levels import Grid, spell
 from skepi.tree.plot import DayTypeTreeDisplay
@@ -118,13 +119,13 @@ class DayTypeTree(CountModel):
     @stops_searches
     def apply(self, X: Any) -> Ints:
         """Each day's leaf: 0 for the referent, and -1 where an exposure is missing."""
-        records, exposures = self._read_exposures(X)
-        return records.in_place(self._tree.apply(self._grid.levels(exposures)), -1)
+        frame, exposures = self._read_exposures(X)
+        return frame.in_place(self._tree.apply(self._grid.levels(exposures)), -1)
 
     def day_types(self, X: Any) -> Any:
         """Each day's levels, such as ``"2/2/4"``; None where an exposure is missing."""
-        records, exposures = self._read_exposures(X)
-        return records.in_place(np.array(spell(self._grid.levels(exposures)), dtype=object), None)
+        frame, exposures = self._read_exposures(X)
+        return frame.in_place(np.array(spell(self._grid.levels(exposures)), dtype=object), None)
 
     def summary(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """Each leaf's rate ratio against the referent days.
@@ -183,9 +184,9 @@ class DayTypeTree(CountModel):
         """Draw the tree, with each leaf's levels, days and rate ratio. Needs the ``plot`` extra."""
         return DayTypeTreeDisplay.from_estimator(self, confidence_level=confidence_level, ax=ax)
 
-    def _fit(self, table: Table, protocol: Protocol, records: Records) -> Self:
+    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
         seed = draw_seed(self.random_state)
-        super()._fit(table, protocol, records)
+        super()._fit(table, specification, frame)
         self._report = TreeReport(self._grid, self._model, self.min_days, seed, self._tree)
         self.cuts_ = {name: list(cuts) for name, cuts in self._grid.cuts.items()}
         self.splits_ = self._report.splits()
@@ -199,7 +200,7 @@ class DayTypeTree(CountModel):
     def _fit_study(self, study: Study, counts: Counts, dispersion: float | None) -> AdjustedFit:
         limits = self._limits()
         within_node = check_choice("split_on", self.split_on, ("all", "node")) == "node"
-        self._grid = grid = Grid.of(self._protocol, study.exposures, self.quantiles, self.cuts)
+        self._grid = grid = Grid.of(self._specification, study.exposures, self.quantiles, self.cuts)
         levels = grid.levels(study.exposures)
         n_splits = sum(map(len, grid.cuts.values()))
         check_memory(len(levels), 4 * n_splits, "The candidate splits", "Use fewer cuts.")
@@ -207,7 +208,7 @@ class DayTypeTree(CountModel):
         _check_referent(grid, len(levels) - len(rows), len(levels))
         self._tree = grow(
             counts.take(rows),
-            study.confounding.confounders[rows],
+            study.dense_confounders[rows],
             levels[rows],
             grid.whole,
             limits,

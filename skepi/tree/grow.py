@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from skepi._arrays import Floats, Ints
+from skepi.families.poisson import Counts
 from skepi.inference.selection import critical_value
-from skepi.poisson import Counts, Extension, best_candidate, fit_poisson
-from skepi.poisson.fit import Solution
-from skepi.poisson.newton import Information
+from skepi.solver.candidates import Extension, best_candidate
+from skepi.solver.fit import Solution, fit_poisson
+from skepi.solver.newton import Information
 from skepi.tree.levels import Box
 
 REFERENT = 0

@@ -10,8 +10,8 @@ import pandas as pd
 
 from skepi._arrays import Bools, Floats, Ints
 from skepi._parameters import check_numbers, check_quantiles
-from skepi.adjustment.study import Protocol
 from skepi.exceptions import SkepiError
+from skepi.formula.specification import Specification
 from skepi.inference.describe import spell_cut
 
 
@@ -50,17 +50,19 @@ class Grid:
     cuts: dict[str, list[float]]
 
     @classmethod
-    def of(cls, protocol: Protocol, exposures: Floats, quantiles: Any, cuts: Any) -> "Grid":
+    def of(
+        cls, specification: Specification, exposures: Floats, quantiles: Any, cuts: Any
+    ) -> "Grid":
         """Use the ``cuts`` that are given, and the ``quantiles`` for the other exposures."""
         if not isinstance(cuts, Mapping | None):
-            example = {protocol.exposures[0]: [20, 40]}
+            example = {specification.exposures[0]: [20, 40]}
             raise SkepiError(f"cuts must be a dict of lists, such as {example}.")
         cuts = cuts or {}
-        protocol.check_exposures(cuts, "cuts")
+        specification.check_exposures(cuts, "cuts")
         shares = check_quantiles(quantiles)
         chosen = {
             name: cuts[name] if name in cuts else np.quantile(values, shares)
-            for name, values in zip(protocol.exposures, exposures.T, strict=True)
+            for name, values in zip(specification.exposures, exposures.T, strict=True)
         }
         return cls({k: check_numbers(f"The cuts of {k!r}", v).tolist() for k, v in chosen.items()})
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Ints
-from skepi.glm.diagnostics import attributable
-from skepi.glm.model import ColumnsFit
-from skepi.glm.overlap import OVERLAP_NOTE
-from skepi.inference.selection import ANY, Allowance, log_p_value
-from skepi.poisson import PoissonFit
+from skepi.inference.diagnostics import attributable
+from skepi.inference.model import ColumnsFit
+from skepi.inference.overlap import OVERLAP_NOTE
+from skepi.inference.selection import ANY, SearchCorrection, log_p_value
+from skepi.solver.fit import PoissonFit
 from skepi.tree.grow import Tree
 from skepi.tree.levels import Grid, distinct_day_types
 from skepi.tree.search import BoxSearch, score_statistics
@@ -51,7 +51,7 @@ class BoxReport(ABC):
         return self.table(model, confidence_level, search).assign(note=OVERLAP_NOTE * searched)
 
     def table(
-        self, model: ColumnsFit, confidence_level: float, search: Allowance | None = None
+        self, model: ColumnsFit, confidence_level: float, search: SearchCorrection | None = None
     ) -> pd.DataFrame:
         groups, days = self.groups, model.columns.sum(axis=0).astype(np.int64)
         table = model.effects(np.eye(len(groups), len(days))).table(confidence_level, search)
@@ -96,9 +96,9 @@ class BoxReport(ABC):
     def _alone(self) -> PoissonFit:
         return self.model.alone()
 
-    def _allowance(self, boxes: list[Any], n_searches: int = 1) -> Allowance:
+    def _allowance(self, boxes: list[Any], n_searches: int = 1) -> SearchCorrection:
         null = self.search.against_referent
-        return Allowance(null, self.sizes(boxes), self.n_contrasts, n_searches)
+        return SearchCorrection(null, self.sizes(boxes), self.n_contrasts, n_searches)
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import gen_batches
 
-from skepi._arrays import Bools, Floats, Ints
+from skepi._arrays import TINY, Bools, Floats, Ints
 from skepi.inference.selection import SearchNull, null_maxima
 from skepi.inference.serial import NoiseModel
-from skepi.poisson.counts import TINY
-from skepi.poisson.fit import Solution
+from skepi.solver.fit import Solution
 from skepi.tree.grow import DEEPEST
 from skepi.tree.levels import Grid, distinct_day_types
 

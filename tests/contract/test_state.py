@@ -103,9 +103,7 @@ def test_an_interrupted_fit_changes_nothing(model, days, expected, monkeypatch, 
     if fitted_before:
         estimator.fit(days, days.deaths)
     with monkeypatch.context() as patch:
-        patch.setattr(
-            "skepi.adjustment.estimator.remember_columns", interrupt
-        )  # near the end of a fit
+        patch.setattr("skepi.base.remember_columns", interrupt)  # near the end of a fit
         with pytest.raises(KeyboardInterrupt):
             estimator.fit(days, days.deaths[::-1].to_numpy())
     if fitted_before:

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from skepi import SkepiError
-from skepi.genetics import equilibrium, hardy_weinberg
+from skepi.genetics import hardy_weinberg
+from skepi.genetics.snps import equilibrium
 
 
 @pytest.mark.parametrize("n", range(1, 8))

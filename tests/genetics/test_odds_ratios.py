@@ -13,10 +13,10 @@ from skepi import Adjustment, SkepiError
 from skepi.bicluster import DoubleKMeans
 from skepi.exceptions import DataWarning
 from skepi.genetics import GenotypeCoder, PolygenicScore, odds_ratios, select_confounders
-from skepi.genetics.effects import Sample, Scores, score_effects
-from skepi.genetics.firth import _loss
-from skepi.genetics.logistic import fit_logistic
-from skepi.genetics.terms import interaction_terms
+from skepi.genetics.susceptibility.effects import Sample, Scores, score_effects
+from skepi.genetics.susceptibility.firth import _loss
+from skepi.genetics.susceptibility.logistic import fit_logistic
+from skepi.genetics.susceptibility.terms import interaction_terms
 from skepi.preprocessing import NaturalSpline
 from skepi.simulate import make_susceptibility
 

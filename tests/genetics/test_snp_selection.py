@@ -6,9 +6,9 @@ from sklearn.tree import DecisionTreeRegressor
 from skepi import SkepiError
 from skepi.exceptions import DataWarning
 from skepi.genetics import PolygenicScore, select_snps
-from skepi.genetics.crossfit import ScoreRule, fold_inflation
-from skepi.genetics.effects import Sample
-from skepi.genetics.selection import Growth
+from skepi.genetics.snps.selection import Growth
+from skepi.genetics.susceptibility.crossfit import ScoreRule, fold_inflation
+from skepi.genetics.susceptibility.effects import Sample
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skepi import Adjustment, SkepiError
 from skepi.exceptions import ConvergenceWarning, DataWarning
 from skepi.genetics import OrderedStereotype
-from skepi.genetics.stereotype_fit import chance_likelihood_ratios
+from skepi.genetics.stereotype.fit import chance_likelihood_ratios
 
 HEALTH = ["Excellent", "Vgood", "Good", "Fair", "Poor"]
 PAIN = ["worse", "same", *(f"{how}.improvement" for how in ("slight", "moderate", "marked"))]

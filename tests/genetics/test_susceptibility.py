@@ -14,13 +14,13 @@ from skepi.genetics import (
     PolygenicScore,
     SusceptibilityAnalysis,
     cluster_table,
-    likelihood,
     odds_ratios,
     select_snps,
 )
-from skepi.genetics.crossfit import Learner
-from skepi.genetics.effects import Sample
-from skepi.genetics.selection import Growth
+from skepi.genetics.snps.selection import Growth
+from skepi.genetics.susceptibility import likelihood
+from skepi.genetics.susceptibility.crossfit import Learner
+from skepi.genetics.susceptibility.effects import Sample
 from skepi.simulate import make_susceptibility
 
 ADJUST = Adjustment("smokers + bmi", strata="matched_set")

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from skepi import Adjustment, DayTypeTree
-from skepi.adjustment.study import OUTCOME
-from skepi.glm.pooled import PooledFit
+from skepi.data.variables import OUTCOME
+from skepi.inference.pooled_model import PooledFit
 from skepi.simulate import make_cities, series
 from skepi.tree import MultiCityDayTypeTree
 
@@ -67,5 +67,5 @@ def test_the_variance_is_that_of_repeated_studies(closeness):
 
 
 def with_deaths(study, deaths):
-    readings = study.records.readings | {OUTCOME: deaths.astype(float)}
-    return replace(study, records=replace(study.records, readings=readings))
+    readings = study.frame.readings | {OUTCOME: deaths.astype(float)}
+    return replace(study, y=deaths.astype(float), frame=replace(study.frame, readings=readings))

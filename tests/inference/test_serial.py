@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from skepi.families.poisson import Counts
 from skepi.inference.serial import Calendar, Noise
-from skepi.poisson import Counts, fit_poisson
 from skepi.simulate.series import autoregressive, counts
+from skepi.solver.fit import fit_poisson
 
 DATES = np.datetime64("2001-01-01") + np.arange(1500)
 

@@ -9,12 +9,13 @@ import numpy as np
 import pytest
 
 from skepi._compiled import compiled
-from skepi.logic import annealing
-from skepi.logic.annealing import anneal
+from skepi.families.poisson import Counts
 from skepi.logic.expression import Leaf, join
-from skepi.logic.search import find_path
-from skepi.logic.target import Target
-from skepi.poisson import Counts, fit_poisson
+from skepi.logic.search import annealing
+from skepi.logic.search.annealing import anneal
+from skepi.logic.search.path import find_path
+from skepi.logic.search.target import Target
+from skepi.solver.fit import fit_poisson
 
 
 def problem(seed, n_indicators, effect=0.0, n_days=600, share=0.3):

@@ -7,11 +7,12 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skepi.logic import exact
-from skepi.logic.candidates import Settings
+from skepi.families.poisson import Counts
 from skepi.logic.expression import patterns
-from skepi.logic.search import Path, blocks_of_time, find_path
-from skepi.poisson import Counts, fit_poisson
+from skepi.logic.heat.candidates import Settings
+from skepi.logic.search import exact
+from skepi.logic.search.path import Path, blocks_of_time, find_path
+from skepi.solver.fit import fit_poisson
 
 ALWAYS = 2**16 - 1
 

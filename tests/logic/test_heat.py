@@ -14,7 +14,7 @@ import skepi
 from skepi import Adjustment, LogicHeatRegressor, SkepiError
 from skepi.exceptions import DataWarning
 from skepi.logic import Rule
-from skepi.logic.sensitivity import filled
+from skepi.logic.heat.sensitivity import filled
 from skepi.preprocessing import Lags, apparent_temperature
 from skepi.simulate import make_heat_days
 

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from skepi import Adjustment, SkepiError
 from skepi.exceptions import DataWarning
 from skepi.logic import LogicRegressor, Rule
-from skepi.logic.additive import bonferroni
+from skepi.logic.search.additive import bonferroni
 
 NAMES = list("abcdef")
 ADJUST = Adjustment("z", strata="block", offset="shift")

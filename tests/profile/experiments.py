@@ -12,12 +12,12 @@ import pandas as pd
 from scipy import stats
 
 from skepi.profile import ProfileRegressionDP
-from skepi.profile.chain import ProfileChain
-from skepi.profile.exposures import NormalExposures
-from skepi.profile.outcome import PoissonOutcome
-from skepi.profile.partition_moves import Partition
+from skepi.profile.components.exposures import NormalExposures
+from skepi.profile.components.outcome import PoissonOutcome
 from skepi.profile.priors import ExposurePrior, OutcomePrior, StudentT
-from skepi.profile.umbrella import Umbrella
+from skepi.profile.sampler.chain import ProfileChain
+from skepi.profile.sampler.partition_moves import Partition
+from skepi.profile.sampler.umbrella import Umbrella
 from skepi.simulate import make_profiles
 from tests.profile import oracle
 
@@ -141,7 +141,7 @@ def split_merge(problem, n_draws, rng):
 
 def strongly_guided(problem, n_draws, rng):
     """Any head start is valid. On so few days, only a large one lets a fault in the guides show."""
-    with mock.patch("skepi.profile.exposures._HEAD_START", 3.0):
+    with mock.patch("skepi.profile.components.exposures._HEAD_START", 3.0):
         return split_merge(problem, n_draws, rng)
 
 
@@ -206,7 +206,7 @@ def _joint_chain(n_sweeps, rng):
     sigma = abs(rng.normal(0, OUTCOME_PRIOR.sigma_scale))
     errors = rng.normal(0, sigma, n)
 
-    records = []
+    frame = []
     for _ in range(n_sweeps):
         noise = np.linalg.solve(roots[labels], rng.standard_normal((n, 3, 1)))[..., 0]
         exposures = NormalExposures(np.where(missing, np.nan, means[labels] + noise), prior)
@@ -227,7 +227,7 @@ def _joint_chain(n_sweeps, rng):
         own, rates = labels[0], expected * np.exp(outcome.log_rates(labels))
         white = np.einsum("tij,tj->ti", roots[labels], exposures.data.values.T - means[labels])
         together = partition.sizes @ (partition.sizes - 1) / (n * (n - 1))
-        records.append(
+        frame.append(
             {
                 "concentration": concentration,
                 "sigma": sigma,
@@ -244,7 +244,7 @@ def _joint_chain(n_sweeps, rng):
                 "days with gaps": np.mean(white[missing.any(axis=1)] ** 2) - 1,
             }
         )
-    return _less_expectations({name: np.array([r[name] for r in records]) for name in records[0]})
+    return _less_expectations({name: np.array([r[name] for r in frame]) for name in frame[0]})
 
 
 def _less_expectations(series):

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 from sklearn.metrics import adjusted_rand_score
 
-from skepi.profile.chain import ProfileChain
-from skepi.profile.exposures import Exposures, NormalExposures
+from skepi.profile.components.exposures import Exposures, NormalExposures
+from skepi.profile.sampler.chain import ProfileChain
 from tests.profile import experiments
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from skepi.tree.cities.mixtures import Mixtures
 from skepi.tree.levels import Box, spell
-from skepi.tree.mixtures import Mixtures
 
 # The day-types of Table 4 in Gass et al. (2015), in its order.
 PUBLISHED = [

@@ -1,5 +1,0 @@
-"""Confounders, strata and offsets, and the step that turns any input into clean arrays."""
-
-from skepi.adjustment.adjustment import Adjustment
-
-__all__ = ["Adjustment"]

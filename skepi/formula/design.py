@@ -1,0 +1,214 @@
+"""Turn parsed terms and their columns into a confounder matrix, strata and an offset."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic import FactorValues, ModelSpec
+from formulaic.utils.cast import as_columns
+
+from skepi._arrays import Floats
+from skepi.data.columns import as_labels, as_numbers
+from skepi.data.labels import crossed, match_labels, refuse_identifiers
+from skepi.data.matrix import Column, as_matrix, check_width
+from skepi.data.seasons import Months
+from skepi.data.study import Study, Term
+from skepi.data.variables import Variable
+from skepi.exceptions import SkepiError
+from skepi.formula.expression import Expression
+from skepi.formula.terms import finite, plain
+
+Readings = Mapping[Variable, Any]
+Factors = tuple[Expression, ...]
+
+
+@dataclass
+class _Memory:
+    """What one factor learned: its functions' state and, for categories, its levels.
+
+    ``trained_levels`` are those of the first fit, if this is a refit on other rows.
+    """
+
+    state: dict[str, Any] = field(default_factory=dict)
+    categorical: bool | None = None
+    levels: pd.Index | None = None
+    trained_levels: pd.Index | None = None
+
+    def carried(self) -> "_Memory":
+        state = {k: {"carried": s["carried"]} for k, s in self.state.items() if "carried" in s}
+        trained = self.levels if self.trained_levels is None else self.trained_levels
+        return _Memory(state, self.categorical, None, trained)
+
+
+@dataclass(frozen=True)
+class Design:
+    """Confounder terms, the factors whose combinations are strata, and an offset."""
+
+    terms: tuple[Factors, ...] = ()
+    strata: Factors = ()
+    offset: Expression | None = None
+    memory: dict[Expression, _Memory] = field(default_factory=dict)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return list(dict.fromkeys(v for e in self._expressions() for v in e.variables))
+
+    @property
+    def confounder_variables(self) -> list[Variable]:
+        return list(dict.fromkeys(v for term in self.terms for e in term for v in e.variables))
+
+    @property
+    def date(self) -> str | None:
+        """The first column that is used as a date."""
+        return next((v.name for v in self.variables if v.role == "date"), None)
+
+    @property
+    def months(self) -> Months | None:
+        """The months of its within-season terms, if it has any."""
+        return next((v.months for v in self.variables if v.months), None)
+
+    def _expressions(self) -> Iterator[Expression]:
+        for term in (self.strata, *self.terms):
+            yield from term
+        if self.offset:
+            yield self.offset
+
+    def fit(self, study: Study) -> tuple["Design", Study]:
+        """Learn knots and levels from complete rows. Date splines keep their knots per year."""
+        memory = {e: self.memory.get(e, _Memory()).carried() for e in self._expressions()}
+        fitted = replace(self, memory=memory)
+        return fitted, fitted.apply(study)
+
+    def apply(self, study: Study) -> Study:
+        """The study with its adjustment, from the knots and levels already learned."""
+        readings, n_rows = study.frame.readings, len(study.exposures)
+        in_terms = dict.fromkeys(e for term in self.terms for e in term)
+        values = {e: self._evaluate(e, readings, n_rows) for e in in_terms}
+        present = {frozenset(term) for term in ((), *self.terms)}
+        # As in R, a factor loses its first level if the term without it is in the model.
+        factors = [
+            [self._encode(e, values[e], frozenset(term) - {e} in present) for e in term]
+            for term in self.terms
+        ]
+        check_width(n_rows, sum(prod(map(len, blocks)) for blocks in factors))
+        names: list[str] = []
+        columns: list[Column] = []
+        terms = []
+        for term, blocks in zip(self.terms, factors, strict=True):
+            own = reduce(_interact, blocks)
+            terms.append(self._described(term, slice(len(names), len(names) + len(own)), readings))
+            names += own
+            columns += own.values()
+        offset = self.offset
+        return replace(
+            study,
+            confounders=as_matrix(columns, n_rows),
+            confounder_names=names,
+            terms=terms,
+            strata=crossed(
+                [labels_of(e, self._evaluate(e, readings, n_rows)) for e in self.strata]
+            ),
+            offset=_numbers(offset, self._evaluate(offset, readings, n_rows)) if offset else None,
+        )
+
+    def _described(self, term: Factors, columns: slice, readings: Readings) -> Term:
+        axes = (axis for factor in term for axis in factor.axes or (factor,))
+        return Term(
+            ":".join(factor.text for factor in term),
+            columns,
+            len(term) == 1 and bool(self.memory[term[0]].categorical),
+            {axis.text: partial(_axis_values, axis, readings) for axis in axes},
+        )
+
+    def _evaluate(self, expression: Expression, readings: Readings, n_rows: int) -> Any:
+        values = expression.evaluate(readings, self.memory[expression].state)
+        if not isinstance(values, dict) and np.shape(values)[:1] != (n_rows,):
+            raise SkepiError(f"{expression.text!r} must give one value for each row of X.")
+        return values
+
+    def _encode(self, expression: Expression, values: Any, reduced: bool) -> dict[str, Column]:
+        text, memory = expression.text, self.memory[expression]
+        if memory.categorical is None:  # settled once, since new rows may come in another dtype
+            memory.categorical = is_categorical(values)
+        if memory.categorical:
+            return _dummies(expression, values, reduced, memory)
+        if isinstance(values, dict) or np.ndim(values) == 2:
+            parts = as_columns(values).items()
+            return {f"{text}[{k}]": Column(finite(v, text)) for k, v in parts if _is_column(k)}
+        return {text: Column(_numbers(expression, values))}
+
+
+def _axis_values(axis: Expression, readings: Readings) -> np.ndarray | pd.Categorical:
+    values = axis.evaluate(readings, {})
+    if isinstance(values, pd.Categorical):  # missing where category() keeps the row
+        return values
+    return labels_of(axis, values) if is_categorical(values) else np.asarray(values)
+
+
+def _dummies(
+    expression: Expression, values: Any, reduced: bool, memory: _Memory
+) -> dict[str, Column]:
+    text, labels = expression.text, labels_of(expression, values)
+    encoder = getattr(getattr(values, "__formulaic_metadata__", None), "encoder", None)
+    trained = memory.trained_levels
+    if memory.levels is None:
+        if trained is None:
+            refuse_identifiers(text, labels)
+        memory.levels = labels.categories
+        if encoder and trained is not None and memory.levels.isin(trained).all():
+            memory.levels = trained  # a contrast may name a level that these rows lack
+    codes = match_labels(labels, memory.levels, f"level of {text}")
+    check_width(len(codes), len(memory.levels) - reduced)
+    if encoder is None or (trained is not None and memory.levels is not trained):
+        kept = list(enumerate(memory.levels))[int(reduced) :]
+        return {f"{text}[{level}]": Column.of_level(codes, k) for k, level in kept}
+    levels = pd.Series(pd.Categorical(memory.levels, categories=memory.levels))
+    try:
+        coding = as_columns(encoder(levels, reduced, [], {}, ModelSpec([], output="pandas")))
+    except ValueError as error:
+        raise SkepiError(f"Cannot code {text!r}: {error}") from error
+    return {f"{text}[{k}]": Column(np.asarray(v, dtype=float)[codes]) for k, v in coding.items()}
+
+
+def is_categorical(values: Any) -> bool:
+    if isinstance(values, FactorValues):
+        return bool(values.__formulaic_metadata__.kind.value == "categorical")
+    return bool(getattr(values, "dtype", np.dtype(float)).kind in "OUS")
+
+
+def labels_of(expression: Expression, values: Any) -> pd.Categorical:
+    if np.ndim(values) != 1:
+        raise SkepiError(f"{expression.text!r} must give one label for each row.")
+    values = plain(values)
+    if expression.code is None and isinstance(values, pd.Categorical) and _all_used(values):
+        return values  # as it was read
+    labels = as_labels(values, expression.text)
+    if n_missing := (labels.codes < 0).sum():
+        raise SkepiError(
+            f"{expression.text!r} is undefined on {n_missing} row(s). Make it cover every value, "
+            "or wrap it in category() to give those rows a level of their own."
+        )
+    return labels
+
+
+def _all_used(labels: pd.Categorical) -> bool:
+    counts = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)
+    return bool(counts[0] == 0 and counts[1:].all())
+
+
+def _is_column(key: Any) -> bool:
+    return not str(key).startswith("__")
+
+
+def _numbers(expression: Expression, values: Any) -> Floats:
+    if expression.code is not None:
+        return finite(values, expression.text)
+    return values if isinstance(values, np.ndarray) else as_numbers(values, expression.text)
+
+
+def _interact(left: dict[str, Column], right: dict[str, Column]) -> dict[str, Column]:
+    return {f"{a}:{b}": u * v for b, v in right.items() for a, u in left.items()}

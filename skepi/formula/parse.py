@@ -1,0 +1,297 @@
+"""Read the text of a formula into expressions.
+
+Column names never reach the evaluated code. Each is replaced by an alias, so a column called
+``year`` does not hide ``year()``, and a name that looks like code stays a name.
+"""
+
+import ast
+import re
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import formulaic
+from formulaic.parser.algos.tokenize import tokenize
+
+from skepi.data.codes import is_code
+from skepi.data.seasons import check_season
+from skepi.data.variables import DATE_TEXT, Role, Variable
+from skepi.exceptions import SkepiError
+from skepi.formula.expression import Expression
+from skepi.formula.terms import DATE_TERMS, SEASON_TERMS, STATEFUL
+
+_QUOTED = r"""("[^"]*"|'[^']*'|`[^`]*`)"""
+_DOTTED = r"(?<![\w.])[A-Za-z_]\w*\.\d[\w.]*"  # such as PM2.5, which is never valid Python
+_TAKES_MISSING = {"category", "fillna", "isna", "notna", "isnan", "nan_to_num"}
+_ACCESSORS = {"dt", "str", "cat", "values"}
+_TAKES_ARRAYS = {*DATE_TERMS, *STATEFUL, "C", "category"}  # the rest are given a pandas Series
+_SUMMARY = re.compile(r"(nan)?(mean|average|median|std|var|min|max|sum|quantile|percentile)")
+_BY_ROW_ORDER = re.compile(
+    r"lag|shift|roll|rolling|ewm|expanding|diff|pct_change|cum(sum|prod|min|max)|[fb]fill"
+    r"|interpolate|convolve"
+)
+_BY_OTHER_ROWS = {"qcut", "rank", "groupby", "factorize"}
+_FROM_R = {
+    "factor": "For a category, write C(x).",
+    "as.factor": "For a category, write C(x).",
+    "offset": "Give it to Adjustment as offset=.",
+    "strata": "Give them to Adjustment as strata=.",
+    "s": "For a smooth term, write a natural spline such as ns(x, 4).",
+    "crossbasis": "Add lags or moving averages with skepi.preprocessing, and give each its ns().",
+}
+_R_OPERATORS = {
+    "%in%": "For x nested in g, write x:g. For membership, write I(x.isin([6, 7, 8])).",
+    "%/%": "For whole division, write I(x // 7).",
+    "%%": "For a remainder, write I(x % 7).",
+    "%*%": "For a product, write I(x * z).",
+}
+
+
+@lru_cache(maxsize=256)
+def parse_terms(text: str, bare: Role) -> tuple[tuple[Expression, ...], ...]:
+    """The terms of a formula, without the intercept. ``bare`` is the role of a lone column."""
+    _refuse_r_spellings(re.sub(_QUOTED, "_", text))
+    # formulaic trips on a quoted keyword, and respells names such as `µg`, so it sees stand-ins.
+    parts = re.split(_QUOTED, _quote_dotted(text))
+    hidden = "".join(f"_name{parts.index(p)}_" if re.fullmatch("`.+`", p) else p for p in parts)
+    try:
+        formula = formulaic.Formula(hidden)
+    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+        raise _syntax_error(text, error) from None
+    if not isinstance(formula, formulaic.SimpleFormula):
+        raise SkepiError(
+            f"{text!r} must hold confounder terms only, without '~' or '|'. The outcome is "
+            "passed as y, and strata as strata=."
+        )
+    _refuse_lone_powers(text)
+
+    def read(factor: Any) -> Expression:
+        code = re.sub(r"\b_name(\d+)_\b", lambda m: parts[int(m[1])], factor.expr)
+        if factor.eval_method.value == "lookup":
+            return Expression.column(code.strip("`"), bare)
+        return parse_expression(code, bare)
+
+    terms = (
+        tuple(read(factor) for factor in term.factors if factor.eval_method.value != "literal")
+        for term in formula
+    )
+    return tuple(term for term in terms if term)
+
+
+def _refuse_r_spellings(code: str) -> None:
+    if found := re.search(rf"(?<![\w.])({'|'.join(map(re.escape, _FROM_R))})\(", code):
+        raise SkepiError(f"A formula has no {found[1]}(). {_FROM_R[found[1]]}")
+    for operator, advice in _R_OPERATORS.items():
+        if operator in code:  # formulaic would take some of these, with another meaning
+            raise SkepiError(f"A formula has no {operator}. {advice}")
+
+
+def _refuse_lone_powers(text: str) -> None:
+    """In a formula ``x**2`` is x crossed with itself, which is just x."""
+    for left, right in pairwise(token.token for token in tokenize(_quote_dotted(text))):
+        if right in ("**", "^") and left != ")":
+            raise SkepiError(
+                f"In a formula {right!r} crosses terms, so it would leave {left} as it is. For a "
+                f"power, write I({left}**2) or poly({left}, 2)."
+            )
+
+
+@lru_cache(maxsize=256)
+def parse_expression(text: str, bare: Role) -> Expression:
+    """Python code in which every name that is not called is a column."""
+    code = re.sub(
+        _QUOTED, lambda m: f"Q({m[0][1:-1]!r})" if m[0][0] == "`" else m[0], _quote_dotted(text)
+    )
+    try:
+        tree = ast.parse(code.strip(), mode="eval").body
+    except SyntaxError as error:
+        raise _syntax_error(text, error) from None
+    if (name := _column_name(tree)) is not None:
+        return Expression.column(name, bare)
+    aliaser = _Aliaser()
+    code = ast.unparse(aliaser.visit(tree))
+    if not aliaser.variables:
+        raise SkepiError(f"{text!r} uses no column of X.")
+    return Expression(text, tuple(aliaser.variables), code, tuple(dict.fromkeys(aliaser.axes)))
+
+
+def _quote_dotted(text: str) -> str:
+    return re.sub(f"{_QUOTED}|{_DOTTED}", lambda m: m[1] or f"`{m[0]}`", text)
+
+
+def _syntax_error(text: str, error: Exception) -> SkepiError:
+    reason = str(error).splitlines()[0]
+    return SkepiError(
+        f"Cannot read {text!r}: {reason} (Put unusual column names in `backticks`, and Python "
+        "code such as a chain of methods in I().)"
+    )
+
+
+def _column_name(node: ast.AST) -> str | None:
+    """The column that ``x``, ``temp.max`` or ``Q("odd name")`` stands for."""
+    match node:
+        case ast.Name(id=name):
+            return name
+        case ast.Call(func=ast.Name(id="Q"), args=[ast.Constant(value=str(name))]):
+            return name
+        case ast.Attribute(value=owner, attr=attr) if attr not in _ACCESSORS:
+            start = _column_name(owner)
+            return None if start is None or _in_module(node) else f"{start}.{attr}"
+    return None
+
+
+def _in_module(node: ast.AST) -> bool:
+    return re.fullmatch(r"(np|pd|contr)(\.\w+)+", ast.unparse(node)) is not None
+
+
+class _Aliaser(ast.NodeTransformer):
+    """Replaces columns with aliases, noting the role that the enclosing call gives each."""
+
+    def __init__(self) -> None:
+        self.variables: list[Variable] = []
+        self.axes: list[Expression] = []
+        self.optional = False
+        self.n_states = 0
+
+    def visit(self, node: ast.AST, role: Role = "argument", series: bool = True) -> Any:
+        if isinstance(node, ast.Attribute) and _in_module(node):
+            return node
+        if (name := _column_name(node)) is not None:
+            alias = self._alias(Variable(name, role, optional=self.optional and role != "date"))
+            return _code(f"pd.Series({alias})" if series else alias)
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
+            raise SkepiError(f"For a power, write ** in place of ^ in {ast.unparse(node)!r}.")
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+            node.left = _counted(node.left)
+        if isinstance(node, ast.Compare):
+            return self._compare(node)
+        return self._call(node) if isinstance(node, ast.Call) else self.generic_visit(node)
+
+    def _alias(self, variable: Variable) -> str:
+        if variable not in self.variables:
+            self.variables.append(variable)
+        self.axes.append(Expression(variable.name, (variable,)))
+        return f"_{self.variables.index(variable)}"
+
+    def _compare(self, node: ast.Compare) -> ast.Compare:
+        outer, self.optional = self.optional, False  # else a missing value would pass as False
+        sides = [node.left, *node.comparators]
+        if any(map(_joins_bare_value, sides)):
+            raise SkepiError(
+                f"In {ast.unparse(node)!r}, & and | come before the comparison, unlike in R. Put "
+                "each comparison in brackets, as in I((tmax > 30) & (tmin > 20))."
+            )
+        role = _role_beside(sides) if isinstance(node.ops[0], ast.Eq | ast.NotEq) else "argument"
+        node.left, *node.comparators = (self.visit(side, role) for side in sides)
+        self.optional = outer
+        return node
+
+    def _call(self, node: ast.Call) -> ast.Call:
+        function = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+        _refuse_other_rows(function)
+        text, n_axes = ast.unparse(node), len(self.axes)
+        outer, self.optional = self.optional, self.optional or function in _TAKES_MISSING
+        if isinstance(node.func, ast.Attribute) and not _in_module(node.func):
+            role = _role_beside(node.args) if function == "isin" else "argument"
+            node.func.value = self.visit(node.func.value, role)
+            if function == "isin" and role == "date":  # isin does not read text as dates
+                node.args = [ast.Call(_code("pd.to_datetime"), node.args, [])]
+        own = function if isinstance(node.func, ast.Name) else ""
+        if function != "astype":  # whose argument is a type
+            self._arguments(node, own)
+        self.optional = outer
+        if own in DATE_TERMS:
+            self.axes[n_axes:] = [Expression(text, tuple(self.variables), ast.unparse(node))]
+        if _SUMMARY.fullmatch(function) and self.variables:
+            own = "_remembered"
+            summary = _code(f"lambda: {ast.unparse(node)}")
+            node = ast.Call(ast.Name(own), [summary, _code("len(_0)")], [])
+        if own in STATEFUL:
+            # A state for each call, even for two that are spelled alike.
+            self.n_states += 1
+            node.keywords += [
+                ast.keyword("_state", _code(f"_state('{self.n_states}')")),
+                ast.keyword("_name", _code("_name")),
+            ]
+        return node
+
+    def _arguments(self, node: ast.Call, function: str) -> None:
+        if function in SEASON_TERMS:
+            node.args[0] = _code(self._alias(_date_in_season(node)))
+            return
+        role: Role = "label" if function in ("C", "category") else "argument"
+        if function in DATE_TERMS or any(word.arg == "per_year" for word in node.keywords):
+            role = "date"
+        node.args[:1] = [self.visit(a, role, function not in _TAKES_ARRAYS) for a in node.args[:1]]
+        if function != "C":  # the rest of C() names a contrast
+            node.args[1:] = map(self.visit, node.args[1:])
+            node.keywords = [self.visit(word) for word in node.keywords]
+
+
+def _is_condition(node: ast.expr) -> bool:
+    match node:
+        case (
+            ast.Compare() | ast.Call(func=ast.Attribute(attr="isin" | "between" | "isna" | "notna"))
+        ):
+            return True
+        case ast.UnaryOp(op=ast.Invert(), operand=operand):
+            return _is_condition(operand)
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr() | ast.Mult(), left=left, right=right):
+            return _is_condition(left) and _is_condition(right)
+    return False
+
+
+def _counted(node: ast.expr) -> ast.expr:
+    """A condition as 0 or 1, since the sum of two is a count in R but their union in pandas."""
+    return ast.BinOp(ast.Constant(1), ast.Mult(), node) if _is_condition(node) else node
+
+
+def _joins_bare_value(node: ast.expr) -> bool:
+    """As in ``x > 30 & (z > 20)``, which Python reads as ``x > (30 & (z > 20))``."""
+    joins = isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr)
+    return joins and not _is_condition(node)
+
+
+def _date_in_season(node: ast.Call) -> Variable:
+    """The months are read here, since rows outside them must leave before anything is fitted."""
+    given = [*node.args, *(word.value for word in node.keywords)]
+    if node.args and len(given) == 2 and (name := _column_name(given[0])) is not None:
+        try:
+            months = ast.literal_eval(given[1])
+        except ValueError:
+            pass
+        else:
+            return Variable(name, "date", months=check_season(months))
+    raise SkepiError(
+        f"{ast.unparse(node)} needs a date column and its months written out, as in "
+        f"{ast.unparse(node.func)}(date, (5, 6, 7, 8, 9))."
+    )
+
+
+def _code(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
+
+
+def _role_beside(nodes: list[ast.expr]) -> Role:
+    """A column that is matched with text holds labels, even if they spell numbers."""
+    literals = [n for node in nodes for n in getattr(node, "elts", [node])]
+    spelled = [ast.unparse(n) for n in literals]
+    if any(re.fullmatch(r"-?\d+(\.\d+)?", text) and is_code(float(text)) for text in spelled):
+        return "coded"
+    texts = [n.value for n in literals if isinstance(n, ast.Constant) and isinstance(n.value, str)]
+    if not texts:
+        return "argument"
+    return "date" if all(map(DATE_TEXT.fullmatch, texts)) else "label"
+
+
+def _refuse_other_rows(function: str) -> None:
+    if _BY_ROW_ORDER.fullmatch(function):
+        raise SkepiError(
+            f"{function}() goes by row order, which is wrong across gaps, cities and folds. Add "
+            "the column to X first, as skepi.preprocessing.Lags and MovingAverage do."
+        )
+    if function in _BY_OTHER_ROWS:
+        raise SkepiError(
+            f"{function}() would mean something else on each set of rows. Add the column to X "
+            "first, or use pd.cut with fixed edges."
+        )

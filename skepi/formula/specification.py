@@ -1,0 +1,194 @@
+"""Which columns a model reads, and the one step from them to a Study."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from skepi._arrays import Dates, Floats
+from skepi._parameters import check_names
+from skepi.data.fit_params import FitParams, match_fit_params
+from skepi.data.frame import ModelFrame
+from skepi.data.inputs import ADJUSTMENT_PARAMS, Tables, one_column
+from skepi.data.seasons import Months, check_months
+from skepi.data.series import find_series_dates
+from skepi.data.study import Study
+from skepi.data.variables import OUTCOME, Variable
+from skepi.exceptions import SkepiError, listed
+from skepi.formula.adjustment import Adjustment
+from skepi.formula.design import Design
+
+_FOUND_DATE = Variable("date", "date", "found")
+
+
+@dataclass(frozen=True)
+class Specification:
+    """The role of each column. ``design`` makes the confounders, strata and offset.
+
+    ``by`` is the column that tells cities apart. With ``months``, only rows in them are read.
+    """
+
+    exposures: list[str]
+    date: str | None
+    design: Design | FitParams
+    by: str | None = None
+    months: Months | None = None
+    outcome: Variable = OUTCOME
+    takes_gaps: bool = False  # whether a row with a missing exposure is still used
+    finds_dates: bool = False  # whether to look for the days of a series, if no date is read
+
+    @classmethod
+    def of(
+        cls,
+        tables: Tables,
+        exposures: Any,
+        adjust: Adjustment | None,
+        date: str | int | None = None,
+        by: str | int | None = None,
+        months: Iterable[int] | None = None,
+    ) -> Self:
+        """Settle the columns from an estimator's parameters and its training data."""
+        table, design = tables["X"], _design_of(adjust, tables)
+        if adjust is not None and exposures is None:
+            raise SkepiError(
+                "With adjust=, name the exposures, since X holds other columns too: "
+                f"for example exposures={table.names[-1:]}."
+            )
+        date = design.date if date is None else one_column(table, date, "date")
+        if design.date and design.date != date and not table.has(design.date):
+            raise SkepiError(
+                f"The adjustment reads its dates from {design.date!r}, which X lacks. Give it the "
+                f"same column, as in Adjustment.case_crossover({date!r})."
+            )
+        by = None if by is None else one_column(table, by, "by")
+        if exposures is None:
+            names = [name for name in table.names if name not in (date, by)]
+        else:
+            names = table.select(exposures)
+        if not names:
+            raise SkepiError("No exposure was selected. Name at least one column in exposures=.")
+        return cls(names, date, design, by, _months_modelled(months, date, design))
+
+    def read(self, tables: Tables) -> ModelFrame:
+        """The columns that are needed, with their incomplete rows still in place."""
+        match_fit_params(self.design.variables, tables)
+        frame = ModelFrame.read(self.variables(tables), tables)
+        if self.finds_dates and self.dates_of(frame) is None:
+            found = find_series_dates(tables)
+            frame.readings.update({} if found is None else {_FOUND_DATE: found})
+        return frame
+
+    def fit(self, frame: ModelFrame) -> tuple[Self, Study]:
+        """The study of the usable rows, and this specification with their knots and levels."""
+        # A model keeps its study, so the arrays must not be views of data that the user may edit.
+        frame = frame.usable().copy()
+        _refuse_outcome_as_predictor(frame, self.outcome)
+        design, study = self.design.fit(self._unadjusted(frame))
+        return replace(self, design=design), study
+
+    def study(self, frame: ModelFrame) -> Study:
+        """The study of the usable rows, with the adjustment learned afresh on them."""
+        return self.fit(frame)[1]
+
+    def apply(self, frame: ModelFrame) -> Study:
+        """The study of complete rows, with the knots and levels that were learned in ``fit``."""
+        return self.design.apply(self._unadjusted(frame))
+
+    @property
+    def exposure_variables(self) -> list[Variable]:
+        return [Variable(name, "number", optional=self.takes_gaps) for name in self.exposures]
+
+    def variables(self, tables: Tables) -> list[Variable]:
+        """All that a fit needs: the outcome too, if it is among the tables."""
+        variables = [] if self.by is None else [Variable(self.by, "label")]
+        variables += [self.outcome] if "y" in tables else []
+        variables += self.exposure_variables + self.design.variables
+        if self.date is not None:
+            variables.append(Variable(self.date, "date"))
+            variables += [Variable(self.date, "date", months=self.months)] if self.months else []
+        return variables
+
+    def exposures_of(self, frame: ModelFrame) -> Floats:
+        none = np.empty((len(frame.rows), 0))
+        return np.column_stack([none, *(frame.readings[v] for v in self.exposure_variables)])
+
+    def dates_of(self, frame: ModelFrame) -> Dates | None:
+        """The named dates, or else those of a term such as ``ns(date, 8)``, or those found."""
+        readings = frame.readings
+        dates = [v for k, v in readings.items() if k.name == self.date and k.role == "date"]
+        dates += [v for k, v in readings.items() if k.role == "argument" and v.dtype.kind == "M"]
+        return dates[0] if dates else readings.get(_FOUND_DATE)
+
+    def of_series(self) -> Self:
+        return replace(self, finds_dates=True)
+
+    def undated(self) -> Self:
+        """For calls that do not care about the order of days. Picking months still needs dates."""
+        return self if self.months else replace(self, date=None, finds_dates=False)
+
+    def refuse_strata_and_offset(self, model: str) -> None:
+        if self.design.strata or self.design.offset:
+            raise SkepiError(f"{model} has no strata or offset. Put those factors in the formula.")
+
+    def check_exposures(self, names: Iterable[Any], parameter: str) -> None:
+        """Refuse a parameter that names something other than exposures."""
+        check_names(parameter, names, self.exposures, "exposures")
+
+    def _unadjusted(self, frame: ModelFrame) -> Study:
+        return replace(
+            Study.of_rows(frame),
+            y=frame.readings.get(self.outcome, np.empty(0)),
+            exposures=self.exposures_of(frame),
+            exposure_names=self.exposures,
+            dates=self.dates_of(frame),
+        )
+
+
+def _design_of(adjust: Adjustment | None, tables: Tables) -> Design | FitParams:
+    if adjust is None:
+        return FitParams.of(tables)
+    if not isinstance(adjust, Adjustment):
+        raise SkepiError(f"adjust must be an Adjustment. {_as_adjustment(adjust)}")
+    if params := [name for name in ADJUSTMENT_PARAMS if name in tables]:
+        raise SkepiError(
+            f"Both adjust= and the fit param {listed(params)} were given. Use one spelling."
+        )
+    return adjust._parse()
+
+
+def _as_adjustment(given: Any) -> str:
+    if callable(given):
+        return f"Call it, as in {getattr(given, '__qualname__', 'Adjustment')}(...)."
+    names = [given] if isinstance(given, str) else given
+    if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+        return f"Write Adjustment({' + '.join(names)!r})."
+    return "Pass values to fit instead, as confounders=."
+
+
+def _months_modelled(months: Any, date: str | None, design: Design | FitParams) -> Months | None:
+    if months is None:
+        return design.months
+    chosen = check_months(months)
+    if date is None:
+        raise SkepiError(
+            f"months={chosen} needs dates to pick the rows by. Name the date column with date=."
+        )
+    if design.months and (outside := [month for month in chosen if month not in design.months]):
+        raise SkepiError(
+            f"months includes {outside}, outside the adjustment's season, {design.months}. Give "
+            "the adjustment the same months, as in Adjustment.warm_season(months=...)."
+        )
+    return chosen
+
+
+def _refuse_outcome_as_predictor(frame: ModelFrame, outcome: Variable) -> None:
+    y = np.asarray(frame.readings.get(outcome))
+    if y.dtype.kind not in "fiub" or (y == y[0]).all():
+        return
+    for variable, values in frame.readings.items():
+        if variable != outcome and values.dtype.kind == "f" and np.array_equal(values, y):
+            raise SkepiError(
+                f"The column {variable.name!r} is equal to y, so it cannot be an exposure or "
+                "a confounder. Leave it out, or name the exposures with exposures=."
+            )

@@ -1,0 +1,1 @@
+"""Genotype calls, their checks, and polygenic scores."""

@@ -1,0 +1,1 @@
+"""Anderson's ordered stereotype model."""

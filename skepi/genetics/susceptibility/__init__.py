@@ -1,0 +1,1 @@
+"""Whether a polygenic score modifies an exposure's effect."""

@@ -1,0 +1,102 @@
+"""What a reviewer asks of a count model: its days, its residuals and its burden."""
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import toeplitz
+
+from skepi._arrays import Floats
+from skepi.exceptions import SkepiError
+from skepi.inference.effects import Effects
+from skepi.inference.model import AdjustedFit, ColumnsFit
+from skepi.inference.selection import SearchCorrection
+
+
+def describe_fit(model: AdjustedFit) -> pd.Series:
+    frame, fit, counts = model.study.frame, model.fit, model.fit.counts
+    informative = (np.bincount(counts.strata) > 1) & (counts.totals > 0)
+    facts = {
+        "days given": frame.n_given,
+        **{f"days dropped, {cause}": count for cause, count in frame.dropped.items()},
+        "days used": len(frame.rows),
+        "days alone or without events in their stratum": int((~informative[counts.strata]).sum()),
+        "events": float(counts.y.sum()),
+        "strata": len(counts.totals),
+        "coefficients": len(fit.weights),
+        "residual degrees of freedom": fit.df_residual,
+        "deviance": fit.deviance,
+        "dispersion": model.dispersion,
+        "lag-1 residual autocorrelation": float(autocorrelations(model, 1)[0][0]),
+        "converged": bool(fit.converged),
+    }
+    return pd.Series(facts, dtype=object)
+
+
+def autocorrelations(model: AdjustedFit, max_lag: int) -> tuple[Floats, Floats]:
+    """The residuals' correlation at lags from 1, and the number of pairs behind each."""
+    informative = model.fit.means > 0
+    times, slots = np.unique(model.calendar.times[informative].round(), return_inverse=True)
+    residuals = np.bincount(slots, model.fit.residuals[informative]) / np.sqrt(np.bincount(slots))
+    residuals -= residuals.mean()
+    later = times + np.arange(1, max_lag + 1)[:, None]
+    found = np.minimum(np.searchsorted(times, later), len(times) - 1)
+    paired = times[found] == later
+    n_pairs = np.where(paired.any(axis=1), paired.sum(axis=1), np.nan)
+    with np.errstate(invalid="ignore"):  # an exact fit has no residuals to correlate
+        return (residuals[found] * paired) @ residuals / n_pairs / np.mean(residuals**2), n_pairs
+
+
+def residual_autocorrelation(model: AdjustedFit, max_lag: int) -> pd.DataFrame:
+    most = min(len(model.study.y) // 2, 400)
+    if max_lag > most:
+        raise SkepiError(f"max_lag can be at most {most} here, not {max_lag}.")
+    correlations, n_pairs = autocorrelations(model, max_lag)
+    matrix = toeplitz(np.append(1, correlations))
+    partial = [np.linalg.solve(matrix[:k, :k], correlations[:k])[-1] for k in range(1, max_lag + 1)]
+    return pd.DataFrame(
+        {"autocorrelation": correlations, "partial": partial, "bound": 1.96 / np.sqrt(n_pairs)},
+        index=pd.RangeIndex(1, max_lag + 1, name="lag"),
+    )
+
+
+def attributable(
+    model: ColumnsFit,
+    excess: Floats,
+    confidence_level: float,
+    search: SearchCorrection | None = None,
+    n_listed: int | None = None,
+) -> pd.DataFrame:
+    """The events due to each column of ``excess`` over the reference, and then to all of them.
+
+    A day's share is ``1 - 1 / rate ratio``. The interval comes from the delta method on the log of
+    observed over counterfactual events, which for a 0/1 column is its coefficient exactly.
+    Only the first ``n_listed`` columns get a row of their own.
+    """
+    width = excess.shape[1]
+    parts = [
+        _burden(model, excess * chosen) for chosen in [*np.eye(width)[:n_listed], np.ones(width)]
+    ]
+    events, log_ratio, se = np.transpose(parts)
+    limits = Effects(log_ratio, se, se).limits(confidence_level, search)
+    counts = -events * np.expm1(-np.vstack([log_ratio, limits]))
+    names, y = ["", "_lower", "_upper"], model.fit.counts.y
+    return pd.DataFrame(
+        {f"count{name}": values for name, values in zip(names, counts, strict=True)}
+        | {f"fraction{name}": values / y.sum() for name, values in zip(names, counts, strict=True)}
+    )
+
+
+def _burden(model: ColumnsFit, excess: Floats) -> tuple[float, float, float]:
+    """The events on exposed days, the log of their ratio to those spared, and its error."""
+    exposed = excess.any(axis=1)
+    columns, y = excess[exposed], model.fit.counts.y[exposed]
+    if not y.any() or not np.isfinite(model.log_ratios(columns)).all():
+        return y.sum(), np.nan if exposed.any() else 0, 0
+    shares = -np.expm1(-columns @ model.coef)
+    spared = y * (1 - shares)
+    weights = model.influence((spared @ columns / spared.sum())[None])
+    if not np.isin(columns, (0, 1)).all():
+        # Days on both sides of the reference cancel in the slope, but not in the counts' noise.
+        noise = np.zeros_like(weights)
+        noise[exposed, 0] = np.sqrt(model.fit.means[exposed]) * shares / spared.sum()
+        weights = np.hstack([weights, weights + noise])
+    return y.sum(), np.log(y.sum() / spared.sum()), np.sqrt(model.noise.variances(weights).max())

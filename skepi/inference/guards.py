@@ -1,0 +1,119 @@
+"""Data that a count model could fit, but whose answer would mislead."""
+
+import numpy as np
+import pandas as pd
+
+from skepi._arrays import Floats, Ints, dense
+from skepi.data.frame import ModelFrame
+from skepi.data.study import Study
+from skepi.data.variables import OUTCOME
+from skepi.exceptions import SkepiError
+from skepi.families.poisson import Counts
+from skepi.solver.blocks import fit_in_blocks
+from skepi.solver.fit import extend_fit
+
+_LARGEST_OFFSET = 50  # the log of all the seconds that anyone has lived is below this
+_FAR_BETTER = 25  # a drop in the scaled deviance: five standard errors
+_BEYOND_CHANCE = 7  # days that should have been seen, for the lack of any to be no accident
+_LONG_GAP = 90  # days, as between summers
+
+
+def refuse_negative_counts(frame: ModelFrame) -> None:
+    if (negative := frame.readings[OUTCOME] < 0).any():
+        raise SkepiError(
+            f"y has {negative.sum()} negative count(s), first at row {frame.rows[negative][0]}. "
+            "If a code such as -99 means missing, set it to NaN."
+        )
+
+
+def refuse_unlogged_offset(study: Study, counts: Counts) -> None:
+    offset = study.offset
+    if offset is None:
+        return
+    remedy = "it must be on the log scale, as in offset='log(population)'"
+    if (largest := np.abs(offset).max()) > _LARGEST_OFFSET:
+        raise SkepiError(f"The offset reaches {largest:g}, but {remedy}.")
+    if offset.min() > 0 and _fits_better_logged(study, counts, np.log(offset)):
+        raise SkepiError(
+            f"The counts are in proportion to the offset itself, and fit far better once it is "
+            f"logged: {remedy}. If it is a log already, subtract its mean, which changes no ratio."
+        )
+
+
+def _fits_better_logged(study: Study, counts: Counts, logs: Floats) -> bool:
+    """The counts must follow the offset too, since a true log offset can just fit badly."""
+    logged = Counts.of(counts.y, counts.strata, logs)
+    crude = [own.deviance(own.null_means) for own in (counts, logged)]
+    if crude[0] <= crude[1] * (1 + _FAR_BETTER / 2 / len(logs)):
+        return False
+    design = study.design_with(np.nan_to_num(study.exposures))
+    given, better = fit_in_blocks(counts, design), fit_in_blocks(logged, design)
+    if not given.deviance - better.deviance > _FAR_BETTER * better.dispersion:
+        return False
+    slope = 1 + extend_fit(better, logs[:, None]).coef[0]
+    without = fit_in_blocks(Counts.of(counts.y, counts.strata), design)
+    shown = without.deviance - better.deviance > 9 * better.dispersion
+    return bool(0.4 < slope < 2 and (shown or np.ptp(np.exp(logs)) > 1))
+
+
+def refuse_broken_series(study: Study) -> None:
+    """Refuse stacked places that nothing tells apart, and series whose low days were left out."""
+    if study.dates is None:
+        return
+    days = study.dates.view(np.int64)
+    if (days[1:] > days[:-1]).all() or pd.Index(cells := _cells(study, days)).is_unique:
+        _refuse_absent_low_counts(study.y, days)
+        return
+    rows = pd.DataFrame(np.nan_to_num(study.exposures)).assign(cell=cells).drop_duplicates()
+    if (alike := rows["cell"].duplicated()).any():
+        raise SkepiError(
+            f"{study.dates[alike.idxmax()]} has several rows with different exposures, as if "
+            "cities were stacked, and the adjustment does not tell them apart. Their differences "
+            "would pass for an effect. Select one city, or put the city (or area, or hour) in the "
+            "strata, as in strata='city:year(date):month(date):weekday(date)', or in the formula "
+            "as C(city)."
+        )
+
+
+def _cells(study: Study, days: Ints) -> Ints:
+    """A code for each combination of date, stratum and the categories among the main effects.
+
+    Only these give a place a rate of its own. An offset does not, since rates per head differ too.
+    """
+    cells = days
+    if study.strata is not None:
+        cells = cells * len(study.strata.categories) + study.strata.codes
+    if pd.Index(cells).is_unique:
+        return cells
+    for term in study.terms:
+        columns = range(term.columns.start, term.columns.stop)
+        for j in columns if term.is_factor or len(columns) == 1 else ():
+            codes, levels = pd.factorize(dense(study.confounders[:, [j]])[:, 0])
+            # A category that comes already coded has two values, or three as a contrast.
+            if term.is_factor or len(levels) <= 2 or (len(levels) == 3 and {-1, 0} <= {*levels}):
+                cells = pd.factorize(cells * len(levels) + codes)[0]
+    return cells
+
+
+def _refuse_absent_low_counts(y: Floats, days: Ints) -> None:
+    """The days at the two lowest counts show how many lie just below, by Chao's lower bound."""
+    lowest = y.min()
+    if lowest < 1 or lowest % 1:
+        return
+    at_lowest, above = np.count_nonzero(y == lowest), np.count_nonzero(y == lowest + 1)
+    # Each tally is moved by its standard error, towards the fewer days below.
+    below = (at_lowest - at_lowest**0.5) ** 2 / (above + above**0.5 + 1) * lowest / (lowest + 1)
+    if below < _BEYOND_CHANCE or not (above or lowest == 1):
+        return
+    distinct, n_places = np.unique(days, return_counts=True)
+    gaps = np.diff(distinct)
+    gaps = gaps[gaps <= _LONG_GAP]
+    absent = (n_places.max() - n_places).sum() + (gaps // max(np.gcd.reduce(gaps), 1) - 1).sum()
+    if absent >= below / 4:
+        lost = "with no events" if lowest == 1 else f"with zero to {lowest - 1:g} events"
+        raise SkepiError(
+            f"y is {lowest:g} on {at_lowest} days and never lower, while {absent} days have no "
+            f"count. The days {lost} seem to have been left out, which pulls every ratio towards "
+            "1. Put them back: skepi.preprocessing.daily_counts makes a complete series from a "
+            "row for each case, and fillna(0) mends counts that were joined to the weather."
+        )

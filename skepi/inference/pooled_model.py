@@ -1,0 +1,78 @@
+"""Several cities' counts, each on its own adjustment, with columns of effects in common."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from skepi._arrays import Floats
+from skepi.data.study import Study
+from skepi.exceptions import check_memory
+from skepi.inference.model import AdjustedFit, ColumnsFit, stratified
+from skepi.inference.pooled import PooledNoise
+from skepi.inference.serial import Calendar
+from skepi.solver.fit import PoissonFit
+from skepi.solver.pooled import fit_pooled
+
+
+def check_pooled_size(n_rows: int, width: int, what: str, remedy: str) -> None:
+    """For callers to ask before they build the columns."""
+    check_memory(max(n_rows, width), 6 * width, what, remedy)
+
+
+@dataclass(frozen=True)
+class PooledFit(ColumnsFit):
+    """``columns`` hold the rows of the ``studies`` in turn."""
+
+    studies: dict[Any, Study]
+
+    @classmethod
+    def of(
+        cls, studies: dict[Any, Study], columns: Floats, dispersion: float | None
+    ) -> "PooledFit":
+        return cls(columns, _fit(studies, columns), dispersion, studies)
+
+    @property
+    def exposures(self) -> Floats:
+        return np.vstack([study.exposures for study in self.studies.values()])
+
+    def by_city(self, values: Any) -> dict[Any, Any]:
+        ends = np.cumsum([len(study.y) for study in self.studies.values()])
+        return dict(zip(self.studies, np.split(values, ends[:-1]), strict=True))
+
+    def by_series(self) -> dict[str, Study]:
+        return {str(city): study for city, study in self.studies.items()}
+
+    def alone(self) -> PoissonFit:
+        return _fit(self.studies, self.columns[:, :0])
+
+    def apart(self, city: Any) -> AdjustedFit:
+        """The same columns, fitted to one city."""
+        study, columns = self.studies[city], self.by_city(self.columns)[city]
+        return AdjustedFit.of(study, stratified(study), columns, self.fixed_dispersion)
+
+    @cached_property
+    def parts(self) -> dict[Any, AdjustedFit]:
+        """Each city's own part of this fit: its adjustment, with the effects as an offset."""
+        parts = {}
+        for city, effect in self.by_city(self.columns @ self.coef).items():
+            study = self.studies[city]
+            given = study.offset
+            offset = effect if given is None else effect + given
+            study = replace(study, offset=offset)
+            none = np.empty((len(effect), 0))
+            parts[city] = AdjustedFit.of(study, stratified(study), none, self.fixed_dispersion)
+        return parts
+
+    def _estimate_noise(self) -> PooledNoise:
+        dates = [study.dates for study in self.studies.values() if study.dates is not None]
+        positions = np.concatenate([study.frame.rows for study in self.studies.values()])
+        calendar = Calendar.of(np.concatenate(dates) if dates else None, positions)
+        fits = [part.fit for part in self.parts.values()]
+        return PooledNoise.of(self.fit, fits, calendar, self.fixed_dispersion)
+
+
+def _fit(studies: dict[Any, Study], columns: Floats) -> PoissonFit:
+    confounders = [study.dense_confounders for study in studies.values()]
+    return fit_pooled([*map(stratified, studies.values())], confounders, columns)

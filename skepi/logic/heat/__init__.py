@@ -1,0 +1,1 @@
+"""Rules for heat days: metrics, thresholds, base models and their checks."""

@@ -1,0 +1,72 @@
+"""The paper's three sensitivity analyses."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from skepi.logic.expression import Leaf, join
+from skepi.logic.heat.metrics import Metrics
+from skepi.logic.heat.report import HeatReport
+from skepi.logic.rule import Indicator, Rule
+
+
+def sensitivity(report: HeatReport, metrics: Metrics, confidence_level: float) -> pd.DataFrame:
+    """The simpler rules follow from the chosen one, so they share the allowance for its search."""
+    lags = {column: columns for columns in metrics.values() for column in columns}
+    first = report.rule.indicators[0]
+    same_day_and_eve = [Indicator(column, first.threshold) for column in lags[first.column][:2]]
+    conventional = Rule.of(join(True, *map(Leaf, range(len(same_day_and_eve)))), same_day_and_eve)
+    analyses = {
+        "main": (report, report.rule),
+        "two consecutive days": (report, conventional),
+        "gaps filled, no NOTs": (report, filled(report.rule, lags)),
+    }
+    if len(same_day_and_eve) < 2:
+        del analyses["two consecutive days"]
+    if any(np.isfinite(curve.cap) for curve in report.winner.candidate.temperature):
+        again = _uncapped(report)
+        analyses["uncapped temperature"] = again, again.rule
+    rows = {}
+    for name, (source, rule) in analyses.items():
+        table = source.fit_rule(rule).table(confidence_level, source.allowance(rule))
+        rows[name] = table.assign(rule=[rule], estimand=estimand(source))
+    return pd.concat(rows, names=["analysis"]).droplevel(1)
+
+
+def estimand(report: HeatReport) -> str:
+    curves = report.winner.candidate.temperature
+    if not curves:
+        return "the effect of heat days, with no temperature curve of the model's own"
+    if np.isfinite(curves[0].cap):
+        return "the total effect above the threshold, beyond temperature curves capped there"
+    return "the effect added to a smooth temperature curve"
+
+
+def filled(rule: Rule, lags: dict[str, list[str]]) -> Rule:
+    """In each clause, drop the NOTs and take in every lag between those that are left."""
+    indicators: list[Indicator] = []
+    clauses = []
+    for clause in rule.clauses:
+        spans: dict[Indicator, list[int]] = {}
+        for column, threshold in (
+            rule.indicators[leaf.index] for leaf in clause if not leaf.negated
+        ):
+            spans.setdefault(Indicator(lags[column][0], threshold), []).append(
+                lags[column].index(column)
+            )
+        start = len(indicators)
+        for (column, threshold), used in spans.items():
+            indicators += [Indicator(c, threshold) for c in lags[column][min(used) : max(used) + 1]]
+        if spans:
+            clauses.append(join(True, *map(Leaf, range(start, len(indicators)))))
+    return Rule.of(join(False, *clauses), indicators)
+
+
+def _uncapped(report: HeatReport) -> HeatReport:
+    candidates = [
+        replace(c, temperature=tuple(replace(curve, cap=np.inf) for curve in c.temperature))
+        for c in (finding.candidate for finding in report.findings if finding.rule)
+    ]
+    data = report.study, report.counts, report.weather
+    return HeatReport.of(*data, report.settings, report.dispersion, candidates)

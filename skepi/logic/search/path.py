@@ -1,0 +1,209 @@
+"""Find the best rule of each size, and choose the size by cross-validation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skepi._arrays import TINY, Bools, Floats, Ints
+from skepi._parameters import check_count
+from skepi.data.study import Study
+from skepi.inference.serial import Calendar
+from skepi.logic.expression import MOST_LEAVES, Expression
+from skepi.logic.rule import Indicator, Rule
+from skepi.logic.search import exact
+from skepi.logic.search.target import Target
+
+N_FOLDS = 10
+_EXPLAINED = 1e-9  # a rule with less than this share of its information left is redundant
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Path:
+    """For each size from 1, the best rule with at most that many leaves; None if there is none.
+
+    ``statistics`` are their drops in the sum of squares. ``held_out`` has, for each fold, the drops
+    on its rows of the rules found and fitted without it.
+    """
+
+    expressions: list[Expression | None]
+    days: Ints
+    statistics: Floats
+    held_out: Floats
+
+    @property
+    def size(self) -> int:
+        """The size that cross-validation chooses or, without folds, the largest.
+
+        If it prefers no rule at all, the nearest to that is the rule with the fewest days.
+        """
+        if not len(self.held_out):
+            return len(self.expressions)
+        gains = self.held_out.sum(axis=0)
+        merits = gains if gains[self.days > 0].max(initial=0) > 0 else -self.days
+        return 1 + int(_first_best(np.where(self.days > 0, merits, -np.inf)))
+
+    @property
+    def chosen(self) -> Expression | None:
+        return self.expressions[self.size - 1]
+
+    def table(self, indicators: Sequence[Indicator], dispersion: float) -> pd.DataFrame:
+        """The scores are chi-squares. A standard error is of the gap to the best size."""
+        columns: dict[str, Any] = {"days": self.days, "score": self.statistics / dispersion}
+        if n_folds := len(self.held_out):
+            behind = self.held_out - self.held_out[:, [self.size - 1]]
+            columns["held_out_score"] = self.held_out.sum(axis=0) / dispersion
+            columns["standard_error"] = behind.std(axis=0) * np.sqrt(n_folds) / dispersion
+        columns["rule"] = [e and Rule.of(e, indicators) for e in self.expressions]
+        return pd.DataFrame(columns, pd.RangeIndex(1, len(self.expressions) + 1, name="n_leaves"))
+
+
+def blocks_of_time(times: Floats, n_folds: int = N_FOLDS) -> Ints:
+    """Each row's fold. Neighbouring days share their weather, so folds are runs of time."""
+    distinct, slots = np.unique(times, return_inverse=True)
+    return slots * min(n_folds, len(distinct)) // len(distinct)
+
+
+@dataclass(frozen=True)
+class Best:
+    """On each of some subsets of the rows, and for each size, the best rule and its sums.
+
+    ``totals`` are ``a @ residuals`` and ``information`` is ``a @ a``. Each is shaped (2, subsets,
+    sizes): over all rows, and over the subset's own. They are zero where there is no rule.
+    """
+
+    expressions: list[list[Expression | None]]
+    totals: Floats
+    information: Floats
+
+    @property
+    def statistics(self) -> Floats:
+        return self.totals[1] ** 2 / (self.information[1] + TINY)
+
+    @property
+    def held_out(self) -> Floats:
+        """The drop in the sum of squares of the rows outside each subset."""
+        slopes = self.totals[1] / (self.information[1] + TINY)
+        return 2 * slopes * np.subtract(*self.totals) - slopes**2 * np.subtract(*self.information)
+
+
+def size_and_folds(n_leaves: Any, max_leaves: Any, study: Study) -> tuple[int, Ints | None]:
+    """The largest rule to search for, and the folds if its size is to be cross-validated."""
+    largest = check_count("max_leaves", max_leaves, most=MOST_LEAVES)
+    if isinstance(n_leaves, str) and n_leaves == "cv":
+        return largest, blocks_of_time(Calendar.of(study.dates, study.frame.rows).times)
+    return check_count("n_leaves, unless it is 'cv',", n_leaves, most=MOST_LEAVES), None
+
+
+def find_path(
+    target: Target,
+    indicators: Bools,
+    max_leaves: int,
+    min_days: int,
+    folds: Ints | None,
+    seed: int,
+    scores: Floats | None = None,
+) -> Path:
+    subsets = [np.ones(len(indicators), dtype=bool)]
+    subsets += [] if folds is None else [folds != fold for fold in np.unique(folds)]
+    best = best_rules(target, indicators, np.array(subsets), max_leaves, min_days, seed, scores)
+    days = np.array([e.evaluate(indicators).sum() if e else 0 for e in best.expressions[0]])
+    return Path(best.expressions[0], days, best.statistics[0], best.held_out[1:])
+
+
+def best_rules(
+    target: Target,
+    indicators: Bools,
+    subsets: Bools,
+    max_leaves: int,
+    min_days: int,
+    seed: int,
+    scores: Floats | None = None,
+) -> Best:
+    """Exactly for up to four indicators, and by annealing for more.
+
+    A rule must hold on ``min_days`` rows and fail on as many; on a subset, in proportion. Each is
+    turned to hold on the fewer. ``scores`` are the target's for each pattern, if already known.
+    """
+    least = np.floor(min_days * subsets.mean(axis=1)).clip(1).astype(int)
+    if indicators.shape[1] <= exact.MOST_INDICATORS:
+        return _exact_best(target, indicators, subsets, max_leaves, least, scores)
+    return _annealed_best(target, indicators, subsets, max_leaves, least, seed)
+
+
+def cells_of(indicators: Bools) -> Floats:
+    """A 0/1 column for each pattern of a few indicators."""
+    n_indicators = indicators.shape[1]
+    return np.eye(2**n_indicators).take(indicators @ (1 << np.arange(n_indicators)), axis=0)
+
+
+def _products(left: Floats, right: Floats, subsets: Bools) -> Floats:
+    """``left.T @ right`` on each subset, summed from groups of rows that no subset divides."""
+    memberships = np.packbits(subsets, axis=0)
+    order = np.lexsort(memberships)
+    starts = 1 + np.flatnonzero(np.diff(memberships[:, order]).any(axis=0))
+    groups = np.split(order, starts)
+    products = [left.take(rows, axis=0).T @ right.take(rows, axis=0) for rows in groups]
+    return np.tensordot(subsets[:, [rows[0] for rows in groups]], products, axes=1)
+
+
+def _exact_best(
+    target: Target,
+    indicators: Bools,
+    subsets: Bools,
+    max_leaves: int,
+    least: Ints,
+    scores: Floats | None,
+) -> Best:
+    """Every function's statistic comes from sums by pattern. The first sums are over all rows."""
+    functions, cells = exact.functions(indicators.shape[1], max_leaves), cells_of(indicators)
+    scores = target.scores(cells) if scores is None else scores
+    rows = np.vstack([np.ones(len(cells), dtype=bool), subsets])
+    products = _products(scores, np.column_stack([target.residuals, scores]), rows)
+    totals = products[:, :, 0] @ functions.tables.T
+    information = functions.quadratic(products[:, :, 1:])
+    held = rows @ cells @ functions.tables.T
+
+    allowed = np.minimum(held[1:], subsets.sum(axis=1, keepdims=True) - held[1:]) >= least[:, None]
+    allowed &= information[1:] > _EXPLAINED * (functions.tables @ (target.base.means @ cells))
+    statistics = np.where(allowed, totals[1:] ** 2 / (np.abs(information[1:]) + TINY), -np.inf)
+    ends = functions.starts.take(np.arange(1, max_leaves + 1), mode="clip")
+    best = np.transpose([_first_best(statistics[:, :end]) for end in ends])
+
+    found = np.take_along_axis(allowed, best, axis=1)
+    rarer = {
+        k: functions.expression(functions.tables[k] == (held[0, k] <= len(cells) / 2))
+        for k in np.unique(best[found]).tolist()
+    }
+    expressions = [[rarer.get(k) for k in row] for row in np.where(found, best, -1).tolist()]
+    sums = (
+        found * np.array([values[0, best], np.take_along_axis(values[1:], best, axis=1)])
+        for values in (totals, information)
+    )
+    return Best(expressions, *sums)
+
+
+def _annealed_best(
+    target: Target, indicators: Bools, subsets: Bools, max_leaves: int, least: Ints, seed: int
+) -> Best:
+    from skepi.logic.search.annealing import N_QUICK_ROUNDS, N_ROUNDS, anneal
+
+    expressions, sums = [], np.empty((2, 2, len(subsets), max_leaves))
+    for k, rows in enumerate(subsets):
+        n_rounds = N_ROUNDS if rows.all() else N_QUICK_ROUNDS
+        found = anneal(target, indicators, rows, max_leaves, int(least[k]), seed, n_rounds)
+        columns = np.array([e.evaluate(indicators) if e else rows & False for e in found])
+        common = columns.mean(axis=1) > 0.5
+        expressions.append([~e if e and flip else e for e, flip in zip(found, common, strict=True)])
+        scores, both = target.scores(columns.T.astype(float)), np.array([rows | True, rows])
+        sums[:, :, k] = (both * target.residuals) @ scores, both @ scores**2
+    return Best(expressions, *sums)
+
+
+def _first_best(values: Floats) -> Ints:
+    """Rounding must not break a tie in favour of the more complex rule."""
+    best = values.max(axis=-1, keepdims=True)
+    return np.asarray((values >= best * (1 - _TIE * np.sign(best))).argmax(axis=-1))

@@ -1,0 +1,286 @@
+"""The annealer's compiled random walk over logic trees.
+
+A tree is an array of tokens in prefix order: ``AND`` or ``OR`` before its two branches, ``2 * j``
+for indicator j and ``2 * j + 1`` for its negation. A tree of k leaves has ``2 * k - 1`` tokens.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from skepi._arrays import Floats, Ints
+from skepi._compiled import compiled
+
+AND, OR = -1, -2
+TIE = 1e-9
+N_SLOTS = 2**16
+_SCRAMBLE = 0x2545F4914F6CDD1D  # a large odd number, to mix bits
+_EXPLAINED = 1e-9  # a rule with less than this share of its information left is redundant
+_ROUNDING = 1e-12  # of the total weight
+_MARGIN = 0.98  # on the least share of information that the base model has been seen to leave
+
+
+class Cells(NamedTuple):
+    """The rows, summed by their pattern of indicators. A set of cells has a bit for each.
+
+    A rule's information is its weight less the squares of its summed loadings: dense ones on the
+    base model's orthonormal columns, and sparse ones, in CSR form, on its strata.
+    """
+
+    literals: Ints  # (tokens, words): the cells where each leaf holds
+    sums: Floats  # (cells, 2, 4): what joining and leaving a rule add to each sum of _changes
+    loadings: Floats
+    starts: Ints
+    strata: Ints
+    stratum_loadings: Floats
+    n_strata: int
+    weight: float
+    days: float
+    min_days: float
+
+
+class BestTrees(NamedTuple):
+    """The best tree seen with each number of leaves; its statistic is negative if there is none."""
+
+    trees: Ints
+    statistics: Floats
+    least_share: Floats  # one number: the least share of its information that a rule has kept
+
+
+def _instruction(emit: Callable[[Any, Any], Any]) -> Any:
+    """One machine instruction on a word, which numba has no function for."""
+
+    def typed(_: Any, word: Any) -> Any:
+        return word(word), lambda context, builder, signature, words: emit(builder, words[0])
+
+    return intrinsic(typed)
+
+
+_count_bits = _instruction(lambda builder, word: builder.ctpop(word))
+_lowest_bit = _instruction(lambda builder, word: builder.cttz(word, cgutils.false_bit))
+
+
+@compiled
+def _copy(source: Any, target: Any, length: int) -> None:
+    for i in range(length):
+        target[i] = source[i]
+
+
+@compiled
+def _branch_end(tree: Ints, node: int) -> int:
+    open_branches = 1
+    while open_branches:
+        open_branches += 1 if tree[node] < 0 else -1
+        node += 1
+    return node
+
+
+@compiled
+def _leaf_from(tree: Ints, node: int) -> int:
+    while tree[node] < 0:
+        node += 1
+    return node
+
+
+@compiled
+def _prune(tree: Ints, length: int, leaf: int) -> int:
+    """Remove a leaf and the gate above it."""
+    parent, branches = leaf - 1, 0
+    while tree[parent] >= 0 or branches > 1:
+        branches += 1 if tree[parent] >= 0 else -1
+        parent -= 1
+    for i in range(parent, length - 2):
+        tree[i] = tree[i + 1 if i + 1 < leaf else i + 2]
+    return length - 2
+
+
+@compiled
+def _graft(tree: Ints, length: int, node: int, gate: int, literal: int) -> int:
+    """Join a new leaf to the branch at ``node``."""
+    for i in range(length - 1, node - 1, -1):
+        tree[i + 2] = tree[i]
+    tree[node], tree[node + 1] = gate, literal
+    return length + 2
+
+
+@compiled
+def _other_gate(gate: int) -> int:
+    return AND + OR - gate
+
+
+@compiled
+def _move(tree: Ints, length: int, longest: int, n_literals: int, draws: Floats) -> int:
+    """Change a tree at random, and return its new length."""
+    kind, node = draws[0], int(draws[1] * length)
+    literal, place = int(draws[2] * n_literals), int(draws[3] * 2**20)
+    gate, leaf = AND if place & 1 else OR, _leaf_from(tree, node)
+    if kind < 0.3:
+        tree[leaf] = literal
+    elif kind < 0.35 and length > 1:
+        length = _prune(tree, length, leaf)
+    elif kind < 0.4:
+        tree[node] = _other_gate(tree[node]) if tree[node] < 0 else tree[node] ^ 1
+    elif kind < 0.45 and node > 0:
+        for i in range(node, _branch_end(tree, node)):
+            tree[i] = _other_gate(tree[i]) if tree[i] < 0 else tree[i] ^ 1
+    else:
+        if kind < 0.6 and length > 1:  # the same indicator, elsewhere
+            literal = tree[leaf] ^ (literal & 1)
+            length = _prune(tree, length, leaf)
+        elif length == longest:
+            length = _prune(tree, length, leaf)
+        length = _graft(tree, length, (place >> 1) * length >> 19, gate, literal)
+    return length
+
+
+@compiled
+def _evaluate(tree: Ints, length: int, literals: Ints, stack: Ints) -> None:
+    """Leave the cells where the tree holds in ``stack[0]``."""
+    top, n_words = -1, literals.shape[1]
+    for i in range(length - 1, -1, -1):
+        token = tree[i]
+        top += 1 if token >= 0 else -1
+        if token >= 0:
+            for w in range(n_words):
+                stack[top, w] = literals[token, w]
+        elif token == AND:
+            for w in range(n_words):
+                stack[top, w] &= stack[top + 1, w]
+        else:
+            for w in range(n_words):
+                stack[top, w] |= stack[top + 1, w]
+
+
+@compiled
+def _differences(stack: Ints, held: Ints, literals: Ints, n_cells: int, flips: Ints) -> None:
+    """The cells that change. A rule scores as its complement does, so take the nearer."""
+    count = 0
+    for w in range(len(held)):
+        flips[w] = stack[0, w] ^ held[w]
+        count += _count_bits(flips[w])
+    if 2 * count > n_cells:
+        for w in range(len(held)):
+            flips[w] ^= literals[0, w] | literals[1, w]
+
+
+@compiled
+def _slot(stack: Ints, literals: Ints) -> int:
+    """A hash of the rule in ``stack[0]``, which its complement shares."""
+    code, turn = 0, -(stack[0, 0] & 1)
+    for w in range(stack.shape[1]):
+        word = stack[0, w] ^ (turn & (literals[0, w] | literals[1, w]))
+        code = ((code ^ (code >> 32)) + word) * _SCRAMBLE
+    return ((code ^ (code >> 32)) * _SCRAMBLE >> 40) & (N_SLOTS - 1)
+
+
+@compiled
+def _changes(flips: Ints, held: Ints, sums: Floats) -> tuple[float, float, float, float]:
+    """The changes in the residual, the weight and the days, and the weight that changes sides."""
+    total = weight = days = moved = 0.0
+    for w in range(len(held)):
+        bits = flips[w]
+        while bits:
+            bit = _lowest_bit(bits)
+            cell, leaving = np.uint64(64 * w + bit), np.uint64(held[w] >> bit & 1)
+            total += sums[cell, leaving, 0]
+            weight += sums[cell, leaving, 1]
+            days += sums[cell, leaving, 2]
+            moved += sums[cell, leaving, 3]
+            bits &= bits - 1
+    return total, weight, days, moved
+
+
+@compiled
+def _explained(cells: Cells, flips: Ints, held: Ints, before: Floats, after: Floats) -> float:
+    """Update the summed loadings, and return the weight that the base model explains."""
+    rank = cells.loadings.shape[1]
+    _copy(before, after, len(before))
+    for w in range(len(held)):
+        bits = flips[w]
+        while bits:
+            bit = _lowest_bit(bits)
+            cell, sign = 64 * w + bit, 1.0 - 2.0 * (held[w] >> bit & 1)
+            for k in range(rank):
+                after[k] += sign * cells.loadings[cell, k]
+            for k in range(cells.starts[cell], cells.starts[cell + 1]):
+                after[rank + cells.strata[k]] += sign * cells.stratum_loadings[k]
+            bits &= bits - 1
+    squares = 0.0
+    for k in range(len(after)):
+        squares += after[k] ** 2
+    return squares
+
+
+@compiled
+def walk(
+    cells: Cells,
+    best_trees: BestTrees,
+    tree: Ints,
+    slacks: Floats,
+    draws: Floats,
+    fatigue: Floats,
+    toll: float,
+) -> None:
+    """Score ``tree``, then move it by a Metropolis step for each further row of uniform ``draws``.
+
+    The length of the array limits its size. A step is accepted if it loses no more than its slack,
+    which is the temperature times an exponential draw. Each step spent at a rule adds ``toll`` to
+    its ``fatigue``, which counts as a loss: otherwise the walk would keep to simple rules, since so
+    many trees spell each of them. Every tree that is scored may set a record.
+    """
+    longest, n_words = len(tree), cells.literals.shape[1]
+    trial = np.empty(longest, np.int64)
+    stack = np.empty((longest, n_words), np.int64)
+    held, flips = np.zeros(n_words, np.int64), np.zeros(n_words, np.int64)
+    width = cells.loadings.shape[1] + cells.n_strata
+    loadings, trial_loadings = np.zeros(width), np.zeros(width)
+    total = weight = days = information = 0.0
+    length, score, slot = _branch_end(tree, 0), -np.inf, 0
+
+    for step in range(len(slacks)):
+        fatigue[slot] += toll
+        _copy(tree, trial, length)
+        new_length = length
+        if step:
+            new_length = _move(trial, length, longest, len(cells.literals), draws[step])
+        _evaluate(trial, new_length, cells.literals, stack)
+        _differences(stack, held, cells.literals, len(cells.sums), flips)
+        d_total, d_weight, d_days, moved = _changes(flips, held, cells.sums)
+        size, square = new_length // 2, (total + d_total) ** 2
+        spread = (weight + d_weight) * (1 - (weight + d_weight) / cells.weight)
+        # A rule on too few days may be passed through, at a discount.
+        support = min(days + d_days, cells.days - days - d_days, cells.min_days) / cells.min_days
+
+        # Most steps fail even with the least information that they could have. That is known from
+        # the triangle inequality, and guessed from the rules scored so far.
+        least = max(np.sqrt(information) - np.sqrt(moved), 0.0) ** 2
+        least = max(least, _MARGIN * best_trees.least_share[0] * spread)
+        needed = score - slacks[step] - fatigue[slot]
+        if square * support < least * min(needed, best_trees.statistics[size]):
+            continue
+        new_slot = _slot(stack, cells.literals)
+        needed += fatigue[new_slot]  # which is slow to look up, so most steps end without it
+        if square * support < least * min(needed, best_trees.statistics[size]):
+            continue
+
+        left = information
+        if moved:
+            left = weight + d_weight - _explained(cells, flips, held, loadings, trial_loadings)
+        statistic = 0.0
+        if left > _EXPLAINED * spread + _ROUNDING * cells.weight:
+            statistic = square * support / left
+            best_trees.least_share[0] = min(best_trees.least_share[0], left / spread)
+            if support == 1 and statistic > best_trees.statistics[size] * (1 + TIE):
+                best_trees.statistics[size] = statistic
+                _copy(trial, best_trees.trees[size], new_length)
+        if statistic >= needed:
+            length, score, slot, information = new_length, statistic, new_slot, max(left, 0.0)
+            total, weight, days = total + d_total, weight + d_weight, days + d_days
+            _copy(trial, tree, length)
+            if moved:
+                _copy(trial_loadings, loadings, width)
+            for w in range(n_words):
+                held[w] ^= flips[w]

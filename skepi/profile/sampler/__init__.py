@@ -1,0 +1,1 @@
+"""The Markov chain, and its moves on the partition."""

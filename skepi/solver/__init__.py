@@ -1,0 +1,1 @@
+"""Maximum likelihood for any family, with the strata absorbed."""

@@ -1,0 +1,132 @@
+"""Find which of many 0/1 columns has the largest Wald statistic when added to a fit.
+
+Every candidate gets a score test from the fit's own information. That bounds its Wald statistic
+from above, so only the few that could still win are refitted, and the winner is that of refitting
+them all.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skepi._arrays import TINY, Floats, Ints, summing_matrix
+from skepi.solver.fit import Solution
+from skepi.solver.newton import Information, maximise
+
+_EXPLAINED = 1e-9  # a candidate with less than this share of its information left is redundant
+_TIE = 1e-7
+
+
+@dataclass(frozen=True)
+class Extension:
+    """A fit with one candidate added."""
+
+    candidate: int
+    coef: float
+    z: float
+    solution: Solution[Information]
+
+
+@dataclass(frozen=True)
+class _Border:
+    """What the candidates would add to the information, and their scores."""
+
+    cross: Floats
+    own: Floats
+    stratum_sums: Floats
+    slopes: Floats
+    efficient: Floats
+    scores: Floats
+    usable: Ints
+
+
+def best_candidate(
+    base: Solution[Information],
+    rows: Ints,
+    candidates: Floats,
+    *,
+    least_z: float = 0.0,
+    dispersion: float | None = None,
+) -> Extension | None:
+    """The candidate with the largest ``|z|``, if that is over ``least_z``; the first, of ties.
+
+    ``candidates`` holds the columns' values on ``rows``; they are zero elsewhere.
+    """
+    if dispersion is None and base.df_residual < 2:
+        return None
+    border = _border(base, rows, candidates)
+    ceilings = _wald_ceilings(base, border, dispersion)
+    found: list[Extension] = []
+    for k in np.argsort(-ceilings, kind="stable"):
+        if ceilings[k] <= least_z:
+            break
+        j = int(border.usable[k])
+        extension = _refit(base, border, j, rows, candidates[:, j], dispersion)
+        if abs(extension.z) > least_z:
+            least_z = max(least_z, abs(extension.z) * (1 - _TIE))
+            found = [other for other in found if abs(other.z) > least_z] + [extension]
+    return min(found, key=lambda extension: extension.candidate, default=None)
+
+
+def _border(base: Solution[Information], rows: Ints, candidates: Floats) -> _Border:
+    counts, information, means = base.counts, base.information, base.means[rows]
+    sums = summing_matrix(counts.strata[rows], len(counts.totals), means) @ candidates
+    shares = sums * counts.inverse_totals[:, None]
+    cross = information.columns.take(rows, axis=0).T @ (candidates * means[:, None])
+    cross -= information.stratum_sums.T @ shares
+    expected = means @ candidates
+    own = expected - np.einsum("sk,sk->k", sums, shares)
+    slopes = information.solve(cross)
+    efficient = own - (cross * slopes).sum(axis=0)
+    usable = np.flatnonzero(efficient > _EXPLAINED * expected)
+    scores = counts.y[rows] @ candidates - expected
+    return _Border(cross, own, sums, slopes, efficient, scores, usable)
+
+
+def _wald_ceilings(
+    base: Solution[Information], border: _Border, dispersion: float | None
+) -> Floats:
+    """Upper bounds on the usable candidates' Wald statistics.
+
+    If a refit moves no log mean by more than d, no weight changes by more than exp(d), and so
+    neither does the ratio of the Wald statistic to the score statistic. While the first Newton
+    step is short, twice its reach serves as d. A candidate with a longer step gets no bound.
+    """
+    efficient, scores = border.efficient[border.usable], np.abs(border.scores[border.usable])
+    drift = border.slopes[:, border.usable].T @ base.information.columns.T
+    reach = 2 * scores / efficient * (1 + np.ptp(drift, axis=1))
+    short = reach < 0.5
+    growth = np.exp(np.minimum(reach, 0.5))
+    z = scores / np.sqrt(efficient)
+    if dispersion is None:
+        left = np.sqrt(np.maximum(base.residuals @ base.residuals - z**2, 0))
+        spread = (left - reach * growth**2 * z) / np.sqrt(growth * (base.df_residual - 1))
+    else:
+        spread = np.full(len(z), np.sqrt(dispersion))
+    return np.divide(z * growth, spread, out=np.full(len(z), np.inf), where=short & (spread > 0))
+
+
+def _refit(
+    base: Solution[Information],
+    border: _Border,
+    j: int,
+    rows: Ints,
+    values: Floats,
+    dispersion: float | None,
+) -> Extension:
+    counts, information, rank = base.counts, base.information, len(base.weights)
+    scale = 1 / np.sqrt(border.own[j])
+    columns = np.zeros((len(counts.y), rank + 1))
+    columns[:, :rank] = information.columns
+    columns[rows, rank] = values * scale
+    matrix = np.eye(rank + 1)
+    matrix[:rank, :rank] = information.matrix
+    matrix[rank, :rank] = matrix[:rank, rank] = border.cross[:, j] * scale
+    sums = np.column_stack([information.stratum_sums, border.stratum_sums[:, j] * scale])
+    start = Information(counts, columns, matrix, sums)
+    solution = Solution(counts, *maximise(counts, start, np.append(base.weights, 0.0)))
+
+    variance = solution.information.solve(np.eye(rank + 1)[rank])[rank]
+    variance *= solution.dispersion if dispersion is None else dispersion
+    weight = solution.weights[rank]
+    return Extension(j, weight * scale, weight / np.sqrt(abs(variance) + TINY), solution)
