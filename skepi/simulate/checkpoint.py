@@ -23,6 +23,7 @@ class _Fit(NamedTuple):
     key: Key
     settings: str
     rows: Rows
+    code: dict[str, str]
 
 
 def read_study(path: str | PathLike[str]) -> pd.DataFrame:
@@ -48,12 +49,18 @@ def read_study(path: str | PathLike[str]) -> pd.DataFrame:
 
 
 class Checkpoint:
-    """``settings`` has a ``digest``, by scenario and estimator, of what the results depend on."""
+    """``settings`` has a ``digest``, by scenario and estimator, of what the results depend on.
+
+    ``code`` has, by the same keys, the ``code_digest`` of each role that has one.
+    """
 
     def __init__(
-        self, path: str | PathLike[str] | None, settings: dict[tuple[str, str], str]
+        self,
+        path: str | PathLike[str] | None,
+        settings: dict[tuple[str, str], str],
+        code: dict[tuple[str, str], dict[str, str]],
     ) -> None:
-        self.path, self.settings = path, settings
+        self.path, self.settings, self.code = path, settings, code
         self.file: IO[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -82,14 +89,26 @@ class Checkpoint:
         self.file.seek(0)
         content = self.file.read()
         fits, length = _parse(content, self.path)
-        for key, settings, rows in fits:
+        for key, settings, rows, code in fits:
             # A failure is often mended by changing a setting, and leaves nothing to keep.
-            if self.settings.get(key[:2], settings) != settings and not rows[0]["error"]:
+            if rows[0]["error"]:
+                continue
+            if self.settings.get(key[:2], settings) != settings:
                 raise SkepiError(
                     f"{self.path} holds {key[1]!r} on {key[0]!r} with other settings: a change to "
                     "the scenario, the estimator, evaluate or random_state. Name another file, or "
                     "delete it to start again. read_study gives its rows."
                 )
+            for role, now in self.code.get(key[:2], {}).items():
+                if code.get(role, now) != now:
+                    what = "evaluate" if role == "evaluate" else f"the {role}"
+                    raise SkepiError(
+                        f"{self.path} holds {key[1]!r} on {key[0]!r} from before a change to the "
+                        f"code of {what}, or of a function that it uses. Undo the change, name "
+                        "another file, or delete it to start again. If the change cannot alter "
+                        f"the saved rows, replace every {code[role]} in the file with {now} to "
+                        "go on."
+                    )
         self.file.truncate(length)
         if not content[:length].endswith(b"\n"):
             self.file.write(b"\n" if length else _HEADER + b"\n")
@@ -100,6 +119,8 @@ class Checkpoint:
         if self.file:
             for key, rows in fits.items():
                 line = dict(zip(KEYS, key, strict=True), settings=self.settings[key[:2]], rows=rows)
+                if code := self.code[key[:2]]:
+                    line["code"] = code
                 self.file.write(json.dumps(line).encode() + b"\n")
             self.file.flush()
 
@@ -132,6 +153,7 @@ def _fit(line: bytes) -> _Fit | None:
     try:
         fit = json.loads(line)
         key, rows = (fit["scenario"], fit["estimator"], fit["repetition"]), fit["rows"]
-        return _Fit(key, fit["settings"], rows) if set(NOTES) <= set(rows[0]) else None
+        code = dict(fit.get("code", {}))
+        return _Fit(key, fit["settings"], rows, code) if set(NOTES) <= set(rows[0]) else None
     except (ValueError, LookupError, TypeError):
         return None

@@ -14,7 +14,7 @@ from skepi._parameters import check_choice, check_count, draw_seed
 from skepi._progress import progress_bar
 from skepi.exceptions import SkepiError, check_memory, warn
 from skepi.simulate.checkpoint import Checkpoint
-from skepi.simulate.digest import digest
+from skepi.simulate.digest import code_digest, digest
 from skepi.simulate.repetition import Key, Repetition, Rows, table_of
 
 _FIT_SIZE = 200  # about what a fit's job, key and rows take, in floats
@@ -50,7 +50,8 @@ def run_study(
     n_repetitions : int
     checkpoint : path, optional
         A file to which each repetition is added as it ends. The same call goes on from there, and
-        tries the failed fits again. One study at a time may write to it.
+        tries the failed fits again. It is refused after a change to the settings, or to the code
+        of your own functions. One study at a time may write to it.
     errors : {"record", "raise"}
         ``"raise"`` stops at the first failure, with its traceback.
     n_jobs : int, optional
@@ -83,7 +84,8 @@ def run_study(
         (scenario, name): digest(seed, make, model, evaluate) if checkpoint else ""
         for (scenario, make), (name, model) in product(scenarios.items(), estimators.items())
     }
-    with Checkpoint(checkpoint, settings) as saved:
+    code = _code(scenarios, estimators, evaluate) if checkpoint else {}
+    with Checkpoint(checkpoint, settings, code) as saved:
         done = {key: rows for key, rows in saved.read().items() if not rows[0]["error"]}
         left = [
             Repetition(scenario, k, scenarios[scenario], missing, evaluate, seed, config, raises)
@@ -108,6 +110,22 @@ def _check_study(scenarios: Any, estimators: Any, evaluate: Any) -> None:
             "Each scenario, and evaluate, must be a function, not its result. For a scenario with "
             "settings use functools.partial, as in partial(make_day_types, mean_count=5)."
         )
+
+
+def _code(
+    scenarios: Mapping[str, object], estimators: Mapping[str, Any], evaluate: object
+) -> dict[tuple[str, str], dict[str, str]]:
+    makers = {name: code_digest(make) for name, make in scenarios.items()}
+    models = {}
+    for name, model in estimators.items():
+        # A pipeline's steps, and the functions that they are given, are among the parameters.
+        parts = [part for _, part in sorted(model.get_params().items())]
+        models[name] = code_digest(model, *parts)
+    evaluation, code = code_digest(evaluate), {}
+    for scenario, name in product(scenarios, estimators):
+        roles = {"scenario": makers[scenario], "estimator": models[name], "evaluate": evaluation}
+        code[scenario, name] = {role: found for role, found in roles.items() if found}
+    return code
 
 
 def _run(repetition: Repetition) -> dict[Key, Rows]:

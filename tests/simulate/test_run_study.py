@@ -1,4 +1,6 @@
+import json
 import pickle
+import runpy
 import subprocess
 import sys
 import time
@@ -19,7 +21,7 @@ from sklearn.model_selection import GridSearchCV, KFold
 from skepi import Adjustment, DayTypeTree, LogicHeatRegressor, SkepiError
 from skepi.exceptions import DataWarning
 from skepi.logic import Rule
-from skepi.simulate import run_study, summarize_study
+from skepi.simulate import make_day_types, run_study, summarize_study
 from skepi.simulate.digest import digest
 
 
@@ -323,3 +325,78 @@ def test_a_damaged_line_is_named(tmp_path):
 def test_data_in_place_of_a_scenario_is_refused():
     with pytest.raises(SkepiError, match=r"functools\.partial"):
         run_study({"null": [1, 2]}, MEAN, evaluate)
+
+
+OWN = """
+from functools import cache, partial
+from sklearn.dummy import DummyRegressor
+from sklearn.pipeline import make_pipeline
+
+@cache
+def scale():
+    return 2
+
+def draw(shape, random_state):
+    return [shape(random_state.normal()) * scale() for _ in "a"][0]
+
+class Model(DummyRegressor):
+    def shift(self):
+        return 10
+
+def evaluate(model, x):
+    return {"x": x + model[0].shift(), "text": f"{x:.{3}f}"}
+
+unused, scenarios = lambda x: 7, {"a": partial(draw, lambda x: x + 1)}
+study = scenarios, {"b": make_pipeline(Model())}, evaluate
+"""
+
+
+def own_study(folder, source, n_repetitions):
+    (script := folder / "own.py").write_text(source)
+    study = runpy.run_path(str(script))["study"]
+    return run_study(*study, n_repetitions, checkpoint=folder / "study", errors="raise")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "role"),
+    [
+        ("normal()", "uniform()", "the scenario"),
+        ("return 2", "return 2.5", "the scenario"),
+        ("x + 1", "x - 100", "the scenario"),
+        ("return 10", "return 0", "the estimator"),
+        ("x + model", "-x - model", "evaluate"),
+    ],
+)
+def test_edited_code_is_refused_until_its_digest_is_replaced(tmp_path, old, new, role):
+    first, file = own_study(tmp_path, OWN, 2), tmp_path / "study"
+    saved = file.read_text()
+    with pytest.raises(SkepiError, match=f"code of {role},") as refusal:
+        own_study(tmp_path, OWN.replace(old, new), 3)
+    assert file.read_text() == saved
+    *_, before, _, _, _, _, after, _, _, _ = str(refusal.value).split()
+    file.write_text(saved.replace(before, after))
+    pd.testing.assert_frame_equal(own_study(tmp_path, OWN.replace(old, new), 3)[:2], first)
+
+
+def test_comments_docstrings_layout_and_unused_code_are_no_edit(tmp_path):
+    first = own_study(tmp_path, OWN, 2)
+    edited = OWN.replace("(model, x):", '(\n  model, x,\n):\n    "Words."\n    # more\n')
+    edited = edited.replace('"', "'").replace("x: 7", "x: 8").replace("x + 1", "(\nx+1)")
+    pd.testing.assert_frame_equal(own_study(tmp_path, "\n\n" + edited, 3)[:2], first)
+
+
+def test_the_digests_of_code_are_fixed(tmp_path):
+    """They must be the same under every Python, or stored studies would be refused."""
+    own_study(tmp_path, OWN, 1)
+    code = json.loads((tmp_path / "study").read_text().splitlines()[1])["code"]
+    assert code == {
+        "scenario": "a0cc0f80c9557a25",
+        "estimator": "07ef4e78f7f7ce90",
+        "evaluate": "a419c15a8aa2b73c",
+    }
+
+
+def test_code_of_libraries_or_without_source_has_no_digest(tmp_path):
+    scenarios, file = {"a": make_day_types}, tmp_path / "study"
+    run_study(scenarios, MEAN, eval("lambda model, city: {'x': 1}"), 1, checkpoint=file)
+    assert "code" not in json.loads(file.read_text().splitlines()[1])
