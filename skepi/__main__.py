@@ -17,7 +17,7 @@ from skepi import (
     StickBreakingMultinomial,
 )
 from skepi.glm import AdjustedPoissonRegressor
-from skepi.inference.plot import pyplot
+from skepi.plotting.display import pyplot
 from skepi.preprocessing import Lags
 from skepi.simulate import make_cities, make_day_types, make_heat_days, make_profiles, make_severity
 from skepi.tree import MultiCityDayTypeTree

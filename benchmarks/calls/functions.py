@@ -21,7 +21,11 @@ from skepi.preprocessing import apparent_temperature, daily_counts, daily_metric
 
 NOT_TIMED = {
     "SkepiError Priors __version__": "They only hold values.",
-    "DayTypeTreeDisplay": "It is what DayTypeTree.plot draws.",
+    (
+        "BlockDisplay CoefficientDisplay ConfounderDisplay DayTypeTreeDisplay ForestDisplay "
+        "HeatCalendarDisplay LagTableDisplay LogicTreeDisplay MembershipDisplay OddsRatioDisplay "
+        "ProfileDisplay ScoreBySizeDisplay ScoreDisplay TraceDisplay"
+    ): "They are what the estimators' plot methods draw.",
     "fetch_asthma fetch_chicago fetch_korea fetch_london": "They download files of a fixed size.",
 }
 

@@ -2,5 +2,6 @@
 
 from skepi.bicluster.choice import sums_of_squares
 from skepi.bicluster.estimator import DoubleKMeans
+from skepi.bicluster.plot import BlockDisplay, SumsOfSquaresDisplay
 
-__all__ = ["DoubleKMeans", "sums_of_squares"]
+__all__ = ["BlockDisplay", "DoubleKMeans", "SumsOfSquaresDisplay", "sums_of_squares"]

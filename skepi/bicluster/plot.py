@@ -1,8 +1,10 @@
 """Figures of the blocks and of their sums of squares. Matplotlib is imported only to draw."""
 
+from __future__ import annotations
+
 from itertools import cycle
 from math import ceil
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +14,11 @@ from skepi._arrays import Floats, Ints
 from skepi._parameters import check_choice, check_count
 from skepi.bicluster.choice import sums_of_squares
 from skepi.exceptions import SkepiError
-from skepi.inference.plot import COLORS, FONT_SIZE, AxesDisplay, literal, pyplot
+from skepi.plotting.display import COLORS, FONT_SIZE, AxesDisplay, pyplot
+from skepi.plotting.formats import literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _MOST_NAMES = 40
 _CAPTIONS = {
@@ -63,7 +69,13 @@ class BlockDisplay(AxesDisplay):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, confounders: Any = None, *, pixels: int = 120, ax: Any = None
+        cls,
+        estimator: Any,
+        X: Any,
+        confounders: Any = None,
+        *,
+        pixels: int = 120,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw a fitted ``DoubleKMeans``'s training data, on the scale that it clustered.
 
@@ -91,7 +103,7 @@ class BlockDisplay(AxesDisplay):
         )
         return display.plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
         ax = self._start(ax, 7.5, 5)
         edges = []
@@ -111,8 +123,10 @@ class BlockDisplay(AxesDisplay):
             top.tick_params(length=0, labelsize=FONT_SIZE - 1)
         reach = np.nanquantile(np.abs(self.image - self.centre), 0.99) or 1
         colours = pyplot().get_cmap("RdBu_r").with_extremes(bad="0.55")
-        limits = {"vmin": self.centre - reach, "vmax": self.centre + reach}
-        self.mesh_ = ax.pcolormesh(*edges, self.image, cmap=colours, rasterized=True, **limits)
+        low, high = self.centre - reach, self.centre + reach
+        self.mesh_ = ax.pcolormesh(
+            *edges, self.image, cmap=colours, vmin=low, vmax=high, rasterized=True
+        )
         ax.set(xlim=(0, edges[0][-1]), ylim=(edges[1][-1], 0))
         ax.tick_params(length=0)
         bar = ax.figure.colorbar(self.mesh_, ax=ax, extend="both")
@@ -166,13 +180,19 @@ class SumsOfSquaresDisplay(AxesDisplay):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, *, statistic: str = "between", ax: Any = None, **params: Any
+        cls,
+        estimator: Any,
+        X: Any,
+        *,
+        statistic: str = "between",
+        ax: Axes | None = None,
+        **params: Any,
     ) -> Self:
         """Draw ``sums_of_squares(estimator, X, **params)``."""
         check_choice("statistic", statistic, _CAPTIONS)
         return cls(sums_of_squares(estimator, X, **params), statistic=statistic).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
         values = self.table[check_choice("statistic", self.statistic, _CAPTIONS)].unstack()
         ax = self._start(ax, 7, 4.5)

@@ -1,5 +1,6 @@
 """The steps of a gene-by-pollutant analysis, each usable alone."""
 
+from skepi.genetics.plot import ScoreDisplay
 from skepi.genetics.snps.equilibrium import hardy_weinberg
 from skepi.genetics.snps.genotypes import GenotypeCoder
 from skepi.genetics.snps.selection import PolygenicScore, select_snps
@@ -13,6 +14,7 @@ __all__ = [
     "GenotypeCoder",
     "OrderedStereotype",
     "PolygenicScore",
+    "ScoreDisplay",
     "SusceptibilityAnalysis",
     "cluster_table",
     "hardy_weinberg",

@@ -1,15 +1,18 @@
 """The figure of a susceptibility analysis's scores."""
 
+from __future__ import annotations
+
 from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skepi.exceptions import SkepiError
-from skepi.inference.plot import COLORS, literal, panels_of, pyplot
+from skepi.plotting.display import COLORS, AxesDisplay, Panels
+from skepi.plotting.formats import literal
 
 
-class ScoreDisplay:
+class ScoreDisplay(AxesDisplay):
     """Histograms of a polygenic score in cases and in controls, a panel for each group.
 
     Parameters
@@ -30,7 +33,7 @@ class ScoreDisplay:
         self.cuts = cuts
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Any, *, ax: Panels | None = None) -> Self:
         """Draw the in-sample counts of risk alleles of a ``SusceptibilityAnalysis``."""
         check_is_fitted(estimator)
         groups = estimator.groups_
@@ -40,17 +43,14 @@ class ScoreDisplay:
         }
         return cls(scores, cuts=estimator.group_table().cut).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Panels | None = None) -> Self:
         """Draw on ``ax``, which is one Axes or one for each group, or on a new figure."""
         if not (n := len(self.scores)):
             raise SkepiError("scores holds no group, so there is nothing to draw.")
-        if ax is None:
-            ax = pyplot().subplots(1, n, figsize=(4.2 * n, 3.2), layout="constrained")[1]
-        self.axes_ = panels_of(ax, (1, n))[0]
-        self.figure_, cuts = self.axes_[0].figure, {} if self.cuts is None else dict(self.cuts)
+        self.axes_ = self._start_panels(ax, (1, n), (4.2 * n, 3.2))[0]
+        cuts = {} if self.cuts is None else dict(self.cuts)
         for axes, (group, pair) in zip(self.axes_, self.scores.items(), strict=True):
             axes.set(title=literal(group), xlabel="Polygenic score", ylabel="Share of people")
-            axes.spines[["top", "right"]].set_visible(False)
             _histograms(axes, [np.asarray(v, dtype=float) for v in pair], cuts.get(group, np.nan))
         return self
 

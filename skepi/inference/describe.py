@@ -1,7 +1,6 @@
 """Descriptive tables for groups of days."""
 
 import re
-from decimal import ROUND_CEILING, Context
 from typing import Any
 
 import numpy as np
@@ -82,11 +81,6 @@ def describe_groups(
                 lines.setdefault((name, statistic), []).append(value)
     index = pd.MultiIndex.from_tuples(lines, names=["variable", "statistic"])
     return pd.DataFrame(list(lines.values()), index, pd.Index(labels, name="group"), dtype=float)
-
-
-def spell_cut(cut: float) -> str:
-    """Six digits, rounded up so that days which equal the cut do not seem to be above it."""
-    return f"{float(Context(prec=6, rounding=ROUND_CEILING).create_decimal(str(cut))):g}"
 
 
 def _labels(table: Table, groups: Any) -> pd.Categorical:

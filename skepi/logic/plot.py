@@ -1,8 +1,10 @@
 """Figures of a rule, of its days and of the search. Matplotlib is imported only to draw."""
 
+from __future__ import annotations
+
 from calendar import month_abbr
 from itertools import count
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi.data.seasons import month_starts, season_days, season_years
 from skepi.exceptions import SkepiError
-from skepi.inference.plot import COLORS, FONT_SIZE, AxesDisplay, literal, wrap
 from skepi.logic.expression import Expression, Leaf
 from skepi.logic.heat.metrics import Metrics
 from skepi.logic.heat.stability import season_of
 from skepi.logic.rule import Indicator, Rule
+from skepi.plotting.display import COLORS, FONT_SIZE, AxesDisplay
+from skepi.plotting.formats import literal, wrap
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _COOL, _HOT = COLORS[:2]
 
@@ -45,12 +51,12 @@ class LogicTreeDisplay(AxesDisplay):
         self.rule = rule
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
         """Draw a fitted model's ``rule_``."""
         check_is_fitted(estimator)
         return cls(estimator.rule_).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure that is sized to the tree."""
         rule = self.rule if isinstance(self.rule, Rule) else Rule(self.rule)
         if not rule.indicators:
@@ -102,12 +108,12 @@ class LagTableDisplay(AxesDisplay):
         self.metrics = metrics
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
         """Draw a fitted ``LogicHeatRegressor``'s rule."""
         check_is_fitted(estimator)
         return cls(estimator.rule_, estimator._plan.metrics).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure that is sized to the table."""
         table = self.table_ = _lag_table(self.rule, self.metrics)
         (n_rows, n_lags), clauses = table.shape, table.index.get_level_values("clause")
@@ -150,7 +156,7 @@ class HeatCalendarDisplay(AxesDisplay):
         self.heat_day = heat_day
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
         """Draw the days that a ``LogicHeatRegressor`` was fitted on."""
         check_is_fitted(estimator)
         model = estimator._model
@@ -161,7 +167,7 @@ class HeatCalendarDisplay(AxesDisplay):
         display.ax_.set_title(literal(title), loc="left", fontsize=FONT_SIZE)
         return display
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure that is sized to the years."""
         dates, flags = np.asarray(self.dates, "datetime64[D]"), np.asarray(self.heat_day, float)
         known = ~np.isnan(flags) & ~np.isnat(dates)
@@ -208,20 +214,22 @@ class ScoreBySizeDisplay(AxesDisplay):
         self.chosen = chosen
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
         """Draw a fitted ``LogicHeatRegressor``'s ``path_``."""
         check_is_fitted(estimator)
         if (path := estimator.path_) is None:
             raise SkepiError("The rule was given, so no sizes were searched. Fit without rule=.")
         return cls(path, chosen=(path.rule == estimator.rule_).idxmax()).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
         ax, path = self._start(ax, 6, 3.8), self.path
         self.lines_ = {"score": ax.plot(path.score, "o--", color=_COOL, label="searched")[0]}
         if "held_out_score" in path:
-            style = {"fmt": "s-", "color": _HOT, "label": "held out, ± SE of the gap to the chosen"}
-            bars = ax.errorbar(path.index, path.held_out_score, path.standard_error, **style)
+            label, held_out = "held out, ± SE of the gap to the chosen", path.held_out_score
+            bars = ax.errorbar(
+                path.index, held_out, path.standard_error, fmt="s-", color=_HOT, label=label
+            )
             self.lines_["held_out_score"] = bars[0]
         if self.chosen is not None:
             ax.axvspan(self.chosen - 0.2, self.chosen + 0.2, color="0.9", zorder=0, label="chosen")
@@ -230,8 +238,15 @@ class ScoreBySizeDisplay(AxesDisplay):
         ax.set_xlabel("Most conditions in the rule", fontsize=FONT_SIZE)
         ax.set_ylabel("Gain over no rule (chi-square)", fontsize=FONT_SIZE)
         ax.spines[["top", "right"]].set_visible(False)
-        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0, "ncols": 3}
-        ax.legend(frameon=False, fontsize=FONT_SIZE, columnspacing=1, **place)
+        ax.legend(
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            borderaxespad=0,
+            ncols=3,
+            frameon=False,
+            fontsize=FONT_SIZE,
+            columnspacing=1,
+        )
         return self
 
 

@@ -14,7 +14,6 @@ import pandas as pd
 from skepi._arrays import Bools, Floats
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError
-from skepi.inference.describe import spell_cut
 from skepi.logic.climate import Climate
 from skepi.logic.expression import (
     MOST_LEAVES,
@@ -27,6 +26,7 @@ from skepi.logic.expression import (
     patterns,
 )
 from skepi.logic.search import exact
+from skepi.plotting.formats import spell_cut
 
 _LOOKED_UP = 8  # leaves, up to which the smallest tree of four indicators is known
 

@@ -1,5 +1,7 @@
 """Figures of odds ratios and of coefficients. Matplotlib is imported only to draw."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from itertools import cycle
 from typing import Any, Self
@@ -9,7 +11,8 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skepi.exceptions import SkepiError, listed
-from skepi.inference.plot import COLORS, FONT_SIZE, literal, panels_of, pyplot, wrap
+from skepi.plotting.display import COLORS, FONT_SIZE, AxesDisplay, Panels, fold, pyplot, ratio_ticks
+from skepi.plotting.formats import literal, wrap
 
 _LINES = ("-", "--", "-.", (0, (5, 1, 1, 1, 1, 1)))
 _MARKERS = "osD^v"
@@ -17,44 +20,7 @@ _CHARACTERS = 28  # that fit side by side under a panel
 _UNSUPPORTED = {"marker": "x", "linestyle": "", "markersize": 5, "mew": 0.7}
 
 
-class _Panels:
-    def _start(
-        self,
-        ax: Any,
-        shape: tuple[int, int],
-        panel: tuple[float, float],
-        margin: tuple[float, float],
-    ) -> None:
-        """A new figure folds a lone row of over three panels, so that it fits a page."""
-        self._own_figure = ax is None
-        rows, self._columns = shape
-        if ax is None:
-            if rows == 1:
-                rows = -(-shape[1] // 3)
-                self._columns = -(-shape[1] // rows)
-            size = np.add(margin, np.multiply(panel, (self._columns, rows)))
-            figure = pyplot().figure(figsize=(max(size[0], 4.5), size[1]), layout="constrained")
-            ax = [figure.add_subplot(rows, self._columns, k + 1) for k in range(np.prod(shape))]
-        self.axes_ = panels_of(ax, shape)
-        self.figure_ = self.axes_[0, 0].figure
-        self._leftmost = list(self.axes_.flat[:: self._columns])
-        for axes in self.axes_.flat:
-            axes.tick_params(labelsize=FONT_SIZE - 1)
-            axes.spines[["top", "right"]].set_visible(False)
-
-    def _legend(self, entries: dict[str, Any], title: str) -> None:
-        """Above a new figure; on the user's own, within the first panel."""
-        style: dict[str, Any] = {"fontsize": FONT_SIZE, "title_fontsize": FONT_SIZE}
-        owner = self.axes_[0, 0]
-        if self._own_figure:
-            owner = self.figure_
-            style |= {"loc": "outside upper center", "ncols": 4 if self._columns > 2 else 2}
-        labels = [literal(label) for label in entries]
-        self.legend_ = owner.legend(entries.values(), labels, title=literal(title), **style)
-        self.legend_.set_frame_on(False)
-
-
-class OddsRatioDisplay(_Panels):
+class OddsRatioDisplay(AxesDisplay):
     """Odds ratios on a log axis: a row of panels for each variable, and a column for each class.
 
     Parameters
@@ -78,7 +44,7 @@ class OddsRatioDisplay(_Panels):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, variables: Any = None, *, ax: Any = None, **params: Any
+        cls, estimator: Any, variables: Any = None, *, ax: Panels | None = None, **params: Any
     ) -> Self:
         """Draw ``odds_ratios(variables, **params)``. ``others`` is by default the quartiles."""
         check_is_fitted(estimator)
@@ -88,12 +54,16 @@ class OddsRatioDisplay(_Panels):
         title = _intervals(params) + "; other exposures at their" * several
         return cls(table, title=title).plot(ax=ax, label_others=several)
 
-    def plot(self, ax: Any = None, *, label_others: bool = True) -> Self:
+    def plot(self, ax: Panels | None = None, *, label_others: bool = True) -> Self:
         """Draw on ``ax``, which is one Axes or one for each panel, or on a new figure."""
         names, quantiles, classes = (self.table.index.unique(k).tolist() for k in range(3))
-        self._start(ax, (len(names), len(classes)), (2.4, 2.3), (0.4, 1.1))
+        shape = len(names), len(classes)
+        grid, size = _page(shape, (2.4, 2.3), (0.4, 1.1))
+        self.axes_ = self._start_panels(ax, shape, size, grid)
         looks = zip(cycle(COLORS), cycle(_LINES), cycle(_MARKERS))
         styles = dict(zip(quantiles, looks, strict=False))
+        for panel in self.axes_.flat:
+            panel.tick_params(labelsize=FONT_SIZE - 1)
         self.lines_: dict[Any, Any] = {}
         self.unsupported_: dict[Any, Any] = {}
         entries = {}
@@ -109,16 +79,17 @@ class OddsRatioDisplay(_Panels):
                 entries[f"{quantile:.0%} quantile" if label_others else "odds ratio"] = drawn[0]
             _label(panel, name, outcome, rows.iloc[0])
             _log_axis(panel)
-        for panel in self._leftmost:
+        for panel in self.axes_.flat[:: (grid if ax is None else shape)[1]]:
             panel.set_ylabel("Odds ratio (log scale)", fontsize=FONT_SIZE)
         if not self.table.supported.all():
             entries["outside the data"] = pyplot().Line2D([], [], color="0.2", **_UNSUPPORTED)
-        holder = self.figure_ if self._own_figure else self.axes_[0, 0]
-        self._legend(entries, wrap(self.title, int(13 * holder.bbox.width / self.figure_.dpi)))
+        holder = self.figure_ if ax is None else self.axes_[0, 0]
+        title = wrap(self.title, int(13 * holder.bbox.width / self.figure_.dpi))
+        self.legend_ = _legend(holder, entries, title, grid[1])
         return self
 
 
-class CoefficientDisplay(_Panels):
+class CoefficientDisplay(AxesDisplay):
     """The coefficients of several fits side by side, with a panel for each stick.
 
     Parameters
@@ -142,7 +113,7 @@ class CoefficientDisplay(_Panels):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, terms: Any = None, *, ax: Any = None, **params: Any
+        cls, estimator: Any, terms: Any = None, *, ax: Panels | None = None, **params: Any
     ) -> Self:
         """Draw ``summary(**params)`` beside the complete cases'. ``per`` is by default "iqr".
 
@@ -159,14 +130,17 @@ class CoefficientDisplay(_Panels):
         tables = {name: table[table.index.isin(terms, "term")] for name, table in both.items()}
         return cls(tables, title=_intervals(params)).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Panels | None = None) -> Self:
         """Draw on ``ax``, which is one Axes or one for each stick, or on a new figure."""
         first = next(iter(self.tables.values()))
         if not all(table.index.equals(first.index) for table in self.tables.values()):
             raise SkepiError("The tables must have the same sticks and terms, in the same order.")
         sticks, n_tables = first.index.unique("stick"), len(self.tables)
         n_terms = len(first) // len(sticks)
-        self._start(ax, (1, len(sticks)), (2.1, 1.2 + 0.17 * n_tables * n_terms), (2.2, 0.7))
+        shape = 1, len(sticks)
+        grid, size = _page(shape, (2.1, 1.2 + 0.17 * n_tables * n_terms), (2.2, 0.7))
+        self.axes_ = self._start_panels(ax, shape, size, grid)
+        leftmost = list(self.axes_.flat[:: (grid if ax is None else shape)[1]])
         self.points_: dict[Any, Any] = {}
         self.intervals_: dict[Any, Any] = {}
         shifts = 0.6 * ((np.arange(n_tables) + 0.5) / n_tables - 0.5)
@@ -180,14 +154,32 @@ class CoefficientDisplay(_Panels):
             labels = [literal(f"{term}, per {per:.3g}") for term, per in rows.per.items()]
             panel.set_yticks(range(n_terms), labels)
             panel.set_ylim(n_terms - 0.5, -0.5)
-            panel.tick_params(left=False, labelleft=panel in self._leftmost)
+            panel.tick_params(left=False, labelleft=panel in leftmost, labelsize=FONT_SIZE - 1)
             panel.locator_params("x", nbins=4)
             panel.axvline(0, color="0.35", linewidth=0.8, linestyle=":")
             title = wrap(f"{stick} against {rows.relative_to.iloc[0]}", 28)
             panel.set_title(literal(title), fontsize=FONT_SIZE)
             panel.set_xlabel("Change in log odds", fontsize=FONT_SIZE)
-        self._legend({name: self.points_[name, sticks[0]] for name in self.tables}, self.title)
+        holder = self.figure_ if ax is None else self.axes_[0, 0]
+        entries = {name: self.points_[name, sticks[0]] for name in self.tables}
+        self.legend_ = _legend(holder, entries, self.title, grid[1])
         return self
+
+
+def _page(
+    shape: tuple[int, int], panel: tuple[float, float], margin: tuple[float, float]
+) -> tuple[tuple[int, int], tuple[float, float]]:
+    """A new figure's grid and size. A lone row of over three panels is folded to fit a page."""
+    rows, columns = fold(shape[1], 3) if shape[0] == 1 else shape
+    return (rows, columns), (max(margin[0] + panel[0] * columns, 4.5), margin[1] + panel[1] * rows)
+
+
+def _legend(holder: Any, entries: dict[str, Any], title: str, n_columns: int) -> Any:
+    """Above a figure, or within a panel."""
+    style: dict[str, Any] = {"fontsize": FONT_SIZE, "title_fontsize": FONT_SIZE, "frameon": False}
+    if isinstance(holder, pyplot().Figure):
+        style |= {"loc": "outside upper center", "ncols": 4 if n_columns > 2 else 2}
+    return holder.legend(entries.values(), [*map(literal, entries)], title=literal(title), **style)
 
 
 def _intervals(params: Mapping[str, Any]) -> str:
@@ -232,16 +224,10 @@ def _label(ax: Any, name: str, outcome: Any, row: pd.Series) -> None:
 
 def _log_axis(ax: Any) -> None:
     """Each panel has its own, or a rare class's wide band would flatten the rest."""
-    from matplotlib import ticker
-
     ax.set_yscale("log")
     low, high = ax.get_ylim()
-    if high < 5 * low:
-        ax.yaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-    elif high < 1000 * low:
-        ax.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+    ratio_ticks(ax.yaxis, low, high, 6)
     ax.yaxis.set_major_formatter("{x:.6g}")
-    ax.yaxis.set_minor_locator(ticker.NullLocator())
 
 
 def _spell(value: Any) -> str:

@@ -1,8 +1,10 @@
 """Figures of the clusters and of the chains. Matplotlib is imported only to draw."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Mapping
 from itertools import cycle
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,11 @@ from skepi._arrays import Floats
 from skepi._parameters import check_names, error_rate
 from skepi.exceptions import SkepiError
 from skepi.inference.chains import credible
-from skepi.inference.plot import COLORS, FONT_SIZE, AxesDisplay, literal, pyplot, state_level, wrap
+from skepi.plotting.display import COLORS, FONT_SIZE, AxesDisplay, fold, pyplot, state_level
+from skepi.plotting.formats import literal, wrap
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _FILLS = {"above": COLORS[4], "spans": "white", "below": COLORS[5]}
 _TRACED = {
@@ -23,25 +29,24 @@ _TRACED = {
 }
 
 
-class _Panels(AxesDisplay):
-    def _panels(self, ax: Any, n_panels: int, most_columns: int, size: tuple[float, float]) -> Any:
-        """Divide the space of ``ax`` among a strip for the key, and the panels below it."""
-        n_rows = -(-n_panels // most_columns)
-        n_columns = -(-n_panels // n_rows)
-        ax = self._start(ax, max(size[0] * n_columns, 5), size[1] * n_rows + 0.5)
-        ax.set_axis_off()
-        heights = [0.3 / size[1]] + [1] * n_rows
-        grid = ax.get_subplotspec().subgridspec(n_rows + 1, n_columns, height_ratios=heights)
-        self._key = self.figure_.add_subplot(grid[0, :])
-        self._key.set_axis_off()
-        self.axes_ = [self.figure_.add_subplot(grid[n_columns + k]) for k in range(n_panels)]
-        for panel in self.axes_:
-            panel.tick_params(labelsize=FONT_SIZE - 1)
-            panel.spines[["top", "right"]].set_visible(False)
-        return self.axes_
+def _key_and_panels(
+    ax: Any, n_panels: int, shape: tuple[int, int], height: float
+) -> tuple[Any, list[Any]]:
+    """Divide the space of ``ax`` among a strip for the key, and panels of this height below it."""
+    ax.set_axis_off()
+    n_rows, n_columns = shape
+    heights = [0.3 / height] + [1] * n_rows
+    grid = ax.get_subplotspec().subgridspec(n_rows + 1, n_columns, height_ratios=heights)
+    key = ax.figure.add_subplot(grid[0, :])
+    key.set_axis_off()
+    panels = [ax.figure.add_subplot(grid[n_columns + k]) for k in range(n_panels)]
+    for panel in panels:
+        panel.tick_params(labelsize=FONT_SIZE - 1)
+        panel.spines[["top", "right"]].set_visible(False)
+    return key, panels
 
 
-class ProfileDisplay(_Panels):
+class ProfileDisplay(AxesDisplay):
     """Box plots of the posterior of each cluster's rate ratio, and of its mean of each exposure.
 
     Boxes hold the middle half of the draws, and whiskers the ``confidence_level``. The dashed line
@@ -87,7 +92,12 @@ class ProfileDisplay(_Panels):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, units: Any = None, confidence_level: float = 0.95, ax: Any = None
+        cls,
+        estimator: Any,
+        *,
+        units: Any = None,
+        confidence_level: float = 0.95,
+        ax: Axes | None = None,
     ) -> Self:
         """Draw a fitted model's representative clusters."""
         posterior = estimator._posterior()
@@ -105,7 +115,7 @@ class ProfileDisplay(_Panels):
             confidence_level=confidence_level,
         ).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw in the space of ``ax``, or on a new figure that is sized to the panels."""
         alpha, units = error_rate(self.confidence_level), self.units or {}
         units = dict.fromkeys(self.profiles, units) if isinstance(units, str) else units
@@ -118,10 +128,12 @@ class ProfileDisplay(_Panels):
             mean = "Geometric mean" if name in self.logged else "Mean"
             panels.append((name, f"{mean} ({units.get(name, 'units as given')})", draws, average))
         width = max(2.4, 1 + 0.42 * len(self.sizes))
-        axes = self._panels(ax, len(panels), max(int(12.5 / width), 1), (width, 2.4))
+        shape = fold(len(panels), max(int(12.5 / width), 1))
+        ax = self._start(ax, max(width * shape[1], 5), 2.4 * shape[0] + 0.5)
+        strip, self.axes_ = _key_and_panels(ax, len(panels), shape, 2.4)
         ticks = [f"{k}\n({size})" for k, size in enumerate(self.sizes)]
         self.boxes_ = []
-        for panel, (title, label, draws, average) in zip(axes, panels, strict=True):
+        for panel, (title, label, draws, average) in zip(self.axes_, panels, strict=True):
             self.boxes_.append(_boxes(panel, draws, average, alpha))
             panel.set_xticks(range(len(ticks)), ticks)
             panel.set_title(literal(wrap(str(title), 28)), fontsize=FONT_SIZE, fontweight="bold")
@@ -131,7 +143,7 @@ class ProfileDisplay(_Panels):
             f"Boxes: 50% intervals. Whiskers: {100 * (1 - alpha):g}%. Dashed: the average day.\n"
             "A box is filled if its whiskers lie wholly above or below that line."
         )
-        self._key.text(0.5, 0.5, key, ha="center", va="center", fontsize=FONT_SIZE)
+        strip.text(0.5, 0.5, key, ha="center", va="center", fontsize=FONT_SIZE)
         return self
 
 
@@ -170,14 +182,14 @@ class MembershipDisplay(AxesDisplay):
         self.membership = membership
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
         """Draw a fitted model's ``membership_``."""
         study = estimator._posterior().model.study
         rows = study.frame.rows
         index = rows if study.dates is None else pd.DatetimeIndex(study.dates)
         return cls(pd.DataFrame(estimator.membership_[rows], index)).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure that is sized to the clusters."""
         plt, table = pyplot(), self.membership.groupby(level=0).mean()
         from matplotlib import dates
@@ -228,7 +240,7 @@ class ConfounderDisplay(AxesDisplay):
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, confidence_level: float = 0.95, ax: Any = None
+        cls, estimator: Any, *, confidence_level: float = 0.95, ax: Axes | None = None
     ) -> Self:
         """Draw the medians and intervals of a fitted model's ``posterior_["confounder_coef"]``."""
         posterior = estimator._with_counts()
@@ -239,7 +251,7 @@ class ConfounderDisplay(AxesDisplay):
         state_level(display.ax_, confidence_level)
         return display
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure that is sized to the rows."""
         table, rows = self.table, np.arange(len(self.table))
         ax = self._start(ax, 7, 1.1 + 0.2 * len(rows))
@@ -253,7 +265,7 @@ class ConfounderDisplay(AxesDisplay):
         return self
 
 
-class TraceDisplay(_Panels):
+class TraceDisplay(AxesDisplay):
     """Each chain's draws in order, with a panel for each quantity.
 
     Parameters
@@ -272,7 +284,7 @@ class TraceDisplay(_Panels):
         self.traces = traces
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
         """Draw ``posterior_``; of the confounders, only the one with the fewest effective draws."""
         posterior, traces = estimator._posterior(), {}
         for name, draws in posterior.arrays.items():
@@ -286,10 +298,12 @@ class TraceDisplay(_Panels):
                 traces[_TRACED[name].format(table.index[k]) + note] = draws[:, :, k]
         return cls(traces).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw in the space of ``ax``, or on a new figure that is sized to the panels."""
-        axes = self._panels(ax, len(self.traces), 2, (5, 1.7))
-        for panel, (title, chains) in zip(axes, self.traces.items(), strict=True):
+        shape = fold(len(self.traces), 2)
+        ax = self._start(ax, 5 * shape[1], 1.7 * shape[0] + 0.5)
+        strip, self.axes_ = _key_and_panels(ax, len(self.traces), shape, 1.7)
+        for panel, (title, chains) in zip(self.axes_, self.traces.items(), strict=True):
             whole = chains.dtype.kind in "iu"  # flat lines, which a thin pen would lose
             for draws, color, style in zip(chains, cycle(COLORS), cycle(["-", "--", ":", "-."])):
                 panel.plot(draws, color=color, linestyle=style, linewidth=1.6 if whole else 0.7)
@@ -297,8 +311,8 @@ class TraceDisplay(_Panels):
                 panel.yaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
             panel.set_title(literal(wrap(title, 64)), loc="left", fontsize=FONT_SIZE)
             panel.set_xlabel("Draw", fontsize=FONT_SIZE - 1)
-        lines = axes[0].lines
-        legend = self._key.legend(
+        lines = self.axes_[0].lines
+        legend = strip.legend(
             lines,
             [f"Chain {k}" for k in range(len(lines))],
             loc="center",

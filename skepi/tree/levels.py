@@ -12,7 +12,7 @@ from skepi._arrays import Bools, Floats, Ints
 from skepi._parameters import check_numbers, check_quantiles
 from skepi.exceptions import SkepiError
 from skepi.formula.specification import Specification
-from skepi.inference.describe import spell_cut
+from skepi.plotting.formats import spell_cut
 
 
 @dataclass(frozen=True)

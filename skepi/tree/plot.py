@@ -1,28 +1,36 @@
 """The picture of a day-type tree."""
 
-from typing import Any, Self
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skepi.inference.describe import spell_cut
-from skepi.inference.plot import COLORS, FONT_SIZE, literal, pyplot, spell_ratio, wrap
+from skepi.plotting.display import COLORS, FONT_SIZE, AxesDisplay
+from skepi.plotting.formats import NO_EFFECT, literal, spell_cut, spell_effect, wrap
+from skepi.plotting.tables import check_columns, measure_of
 from skepi.tree.levels import Box, Grid
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 # The drawing is laid out in inches, with a row for each leaf, and then scaled to its axes.
 _LINE = 0.16
 _CHARACTER = 0.08
 _GAP = 0.12
 
+_COMPARED = {"rate_ratio": "rate", "odds_ratio": "odds", "difference": "mean"}
 
-class DayTypeTreeDisplay:
-    """A tree from left to right, with a pie, the days and the rate ratio at each leaf.
 
-    At each split the branch with the higher rate is bold. A pie has a sector for each exposure,
-    clockwise from the top, and in it a wedge for each level, from the centre outwards. A wedge is
-    filled if the leaf holds that level: in full colour if the leaf is bounded on that exposure,
-    and pale if it takes any level.
+class DayTypeTreeDisplay(AxesDisplay):
+    """A tree from left to right, with a pie, the size and the effect of each leaf.
+
+    At each split the branch with the higher rate, odds or mean is bold. A pie has a sector for each
+    exposure, clockwise from the top, and in it a wedge for each level, from the centre outwards. A
+    wedge is filled if the leaf holds that level: in full colour if the leaf is bounded on that
+    exposure, and pale if it takes any level.
 
     Parameters
     ----------
@@ -52,7 +60,8 @@ class DayTypeTreeDisplay:
     >>> display = DayTypeTreeDisplay.from_estimator(tree)
     >>> sorted(display.wedges_)
     [0, 2, 3]
-    >>> pyplot().close(display.figure_)
+    >>> import matplotlib.pyplot as plt
+    >>> plt.close(display.figure_)
     """
 
     def __init__(
@@ -70,7 +79,7 @@ class DayTypeTreeDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, *, confidence_level: float = 0.95, ax: Any = None
+        cls, estimator: Any, *, confidence_level: float = 0.95, ax: Axes | None = None
     ) -> Self:
         """Draw a fitted ``DayTypeTree``."""
         check_is_fitted(estimator)
@@ -78,46 +87,53 @@ class DayTypeTreeDisplay:
         interval = f"{100 * confidence_level:g}% intervals that allow for the search"
         return cls(estimator.cuts_, estimator.splits_, summary, interval=interval).plot(ax=ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: Axes | None = None) -> Self:
         """Draw on a new figure that is sized to the tree, or scale the drawing to fit ``ax``."""
-        plt, layout = pyplot(), _Layout(Grid(self.cuts), self.splits)
-        if ax is None:
-            ax = plt.figure(figsize=(layout.width, layout.height)).add_axes((0, 0, 1, 1))
-        self.ax_, self.figure_ = ax, ax.figure
+        measure = measure_of(self.summary, "The summary")
+        unit, size = ("days", "days") if "days" in self.summary else ("rows", "n")
+        check_columns(self.summary, [size, f"referent_{size}", "lower", "upper"], "The summary")
+        check_columns(self.splits, [measure], "The table of splits")
+        notes = self._notes(measure, size)
+        longest = max(len(line) for lines in notes.values() for line in lines)
+        layout = _Layout(Grid(self.cuts), self.splits, f"other {unit}", longest)
+        ax = self._start(ax, layout.width, layout.height, margins=False)
         ax.set(xlim=(0, layout.width), ylim=(layout.height, 0), aspect="equal")
         ax.set_axis_off()
         pen = _Pen(ax)
 
-        caption = f"Rate ratios against the referent days, with {self.interval}"
+        effects = f"{measure.replace('_', ' ').capitalize()}s"
+        caption = f"{effects} against the referent {unit}, with {self.interval}"
+        guide = f"At each split, the bold branch had the higher {_COMPARED[measure]}."
         pen.write(_GAP, 0.2, caption, weight="bold")
-        pen.write(_GAP, 0.2 + 1.2 * _LINE, "At each split, the bold branch had the higher rate.")
-        self.wedges_ = {0: self._draw_referent(pen, layout)}
-        self.branches_ = self._draw_branches(pen, layout)
+        pen.write(_GAP, 0.2 + 1.2 * _LINE, guide)
+        self.wedges_ = {0: _draw_referent(pen, layout)}
+        self.branches_ = self._draw_branches(pen, layout, measure)
         for leaf in layout.leaves:
-            row, y = self.summary.loc[leaf], layout.y[leaf]
-            self.wedges_[leaf] = pen.pie(
-                layout, layout.pie_x, y, _less_referent(layout.boxes[leaf])
-            )
-            ratio = spell_ratio(row.rate_ratio, row.lower, row.upper)
-            pen.write(layout.text_x, y - _LINE / 2, f"leaf {leaf}, {row.days:,} days")
-            pen.write(layout.text_x, y + _LINE / 2, ratio)
+            box = _less_referent(layout.boxes[leaf])
+            self.wedges_[leaf] = pen.pie(layout, layout.pie_x, layout.y[leaf], box)
+        for leaf in self.wedges_:
+            y = layout.y[leaf] if leaf else layout.referent_y
+            pen.write(layout.text_x, y - _LINE / 2, notes[leaf][0])
+            pen.write(layout.text_x, y + _LINE / 2, notes[leaf][1])
         _draw_key(pen, layout)
         return self
 
-    def _draw_referent(self, pen: "_Pen", layout: "_Layout") -> dict[str, list[Any]]:
-        y, days = layout.referent_y, self.summary.referent_days.iloc[0]
-        pen.write(layout.pie_x - layout.radius - _GAP, y, layout.referent, ha="right")
-        pen.write(layout.text_x, y - _LINE / 2, f"referent, {days:,} days")
-        pen.write(layout.text_x, y + _LINE / 2, "1 (reference)")
-        pen.line([_GAP, layout.width - _GAP], [layout.top - _GAP / 2] * 2, "0.8", 0.6)
-        return pen.pie(layout, layout.pie_x, y, layout.grid.referent)
+    def _notes(self, measure: str, size: str) -> dict[int, tuple[str, str]]:
+        """The two lines beside each leaf's pie, and under 0 the referent's."""
+        name, count = ("referent", "{:,} days") if size == "days" else ("referent rows", "n = {:,}")
+        referent = count.format(self.summary[f"referent_{size}"].iloc[0])
+        notes = {0: (f"{name}, {referent}", f"{NO_EFFECT[measure]} (reference)")}
+        for leaf, n, *effect in self.summary[[size, measure, "lower", "upper"]].itertuples():
+            notes[leaf] = f"leaf {leaf}, {count.format(n)}", spell_effect(measure, *effect)
+        return notes
 
-    def _draw_branches(self, pen: "_Pen", layout: "_Layout") -> dict[int, Any]:
+    def _draw_branches(self, pen: _Pen, layout: _Layout, measure: str) -> dict[int, Any]:
+        # A split's effect is that of its high child, whose number is odd, against its low child.
+        excess = self.splits[measure] - NO_EFFECT[measure]
+        higher = {*(2 * excess.index[excess > 0] + 1), *(2 * excess.index[excess < 0])}
         branches = {}
         for node, label in layout.labels.items():
-            start, y = layout.x.get(node // 2, _GAP), layout.y[node]
-            # A split's ratio is that of its high child, whose number is odd, to its low child.
-            bold = node > 1 and bool((self.splits.rate_ratio[node // 2] > 1) == node % 2)
+            start, y, bold = layout.x.get(node // 2, _GAP), layout.y[node], node in higher
             xs, ys = [start, start, layout.x[node]], [layout.y.get(node // 2, y), y, y]
             branches[node] = pen.line(xs, ys, *(("black", 2.6) if bold else ("0.5", 0.9)))
             weight = "bold" if bold else "normal"
@@ -129,10 +145,10 @@ class DayTypeTreeDisplay:
 class _Layout:
     """Where everything goes, in inches from the top left. The high branch is the upper one."""
 
-    def __init__(self, grid: Grid, splits: pd.DataFrame) -> None:
+    def __init__(self, grid: Grid, splits: pd.DataFrame, root: str, longest_note: int) -> None:
         self.grid, self.splits = grid, splits
         self.radius = 0.26 if len(grid.cuts) <= 6 else 0.36
-        self.boxes, self.labels = {1: grid.whole}, {1: "other days"}
+        self.boxes, self.labels = {1: grid.whole}, {1: root}
         self.x: dict[int, float] = {}
         self.leaves: list[int] = []
         self._place(1, _GAP)
@@ -140,7 +156,7 @@ class _Layout:
         self.pie_x = max(*self.x.values(), 3.2) + self.radius + _GAP / 2
         self.x |= dict.fromkeys(self.leaves, self.pie_x - self.radius - _GAP / 2)
         self.text_x = self.pie_x + self.radius + _GAP
-        self.width = max(self.text_x + 2.1, 6.8)
+        self.width = max(self.text_x + max(2.1, _CHARACTER * longest_note), 6.8)
 
         pitch = 2 * self.radius + 0.08
         self.referent = _wrap(grid.describe(grid.referent), self.pie_x - self.radius - 2 * _GAP)
@@ -229,6 +245,13 @@ class _Pen:
             for wedge in wedges[name]:
                 self.sizes.append((self.ax.add_artist(wedge), "linewidth", 0.4))
         return wedges
+
+
+def _draw_referent(pen: _Pen, layout: _Layout) -> dict[str, list[Any]]:
+    y = layout.referent_y
+    pen.write(layout.pie_x - layout.radius - _GAP, y, layout.referent, ha="right")
+    pen.line([_GAP, layout.width - _GAP], [layout.top - _GAP / 2] * 2, "0.8", 0.6)
+    return pen.pie(layout, layout.pie_x, y, layout.grid.referent)
 
 
 def _draw_key(pen: _Pen, layout: _Layout) -> None:

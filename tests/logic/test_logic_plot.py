@@ -5,8 +5,13 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from skepi import LogicHeatRegressor, SkepiError
-from skepi.logic import Rule
-from skepi.logic.plot import HeatCalendarDisplay, LagTableDisplay, LogicTreeDisplay
+from skepi.logic import (
+    HeatCalendarDisplay,
+    LagTableDisplay,
+    LogicTreeDisplay,
+    Rule,
+    ScoreBySizeDisplay,
+)
 from skepi.preprocessing import Lags
 from skepi.simulate import make_heat_days
 
@@ -89,3 +94,8 @@ def test_what_cannot_be_drawn_is_named(days):
         given.plot_path()
     with pytest.raises(SkepiError, match="always True"):
         LogicTreeDisplay("a or not a").plot()
+
+
+def test_a_path_may_count_rows_for_days(model):
+    display = ScoreBySizeDisplay(model.path_.rename(columns={"days": "n"})).plot()
+    assert list(display.lines_["score"].get_ydata()) == list(model.path_.score)

@@ -13,8 +13,8 @@ from sklearn.exceptions import NotFittedError
 
 from skepi import Adjustment, DayTypeTree, SkepiError
 from skepi.glm import AdjustedPoissonRegressor
-from skepi.inference.describe import spell_cut
-from skepi.inference.plot import ForestDisplay, wrap
+from skepi.inference import ForestDisplay
+from skepi.plotting.formats import spell_cut, wrap
 from skepi.simulate import make_day_types
 from skepi.tree import DayTypeTreeDisplay
 
@@ -219,3 +219,103 @@ def test_importing_skepi_does_not_load_matplotlib():
 def test_a_label_keeps_a_name_with_its_unit():
     label = wrap("O3 (ppb) > 25 and NO2 (ppb) <= 33", 24)
     assert label == "O3 (ppb) > 25 and\nNO2 (ppb) ≤ 33"
+
+
+def family_tree(measure, size, scale=1):
+    """High ozone is harmful; below it, high NO2 is protective."""
+    to_measure = (lambda x: scale * x) if measure == "difference" else np.exp
+    splits = pd.DataFrame({"exposure": ["o3", "no2"], "level": 1, "cut": [40, 20]}, [1, 2])
+    splits[size], splits[measure] = [2000, 1688], to_measure(np.array([0.4, -0.2]))
+    effects = np.array([[0.4123], [0.0123], [-0.2123]]) + np.array([0, -0.1, 0.1])
+    summary = pd.DataFrame(to_measure(effects), [3, 4, 5], [measure, "lower", "upper"])
+    summary[size], summary[f"referent_{size}"] = [312, 1200, 488], 1500
+    return DayTypeTreeDisplay({"o3": [40], "no2": [20]}, splits, summary)
+
+
+@pytest.mark.parametrize(
+    ("measure", "title", "compared", "null", "effect"),
+    [
+        ("odds_ratio", "Odds ratios", "odds", 1, "0.809 (0.732 to 0.894)"),
+        ("difference", "Differences", "mean", 0, "-0.212 (-0.312 to -0.112)"),
+    ],
+)
+def test_the_tree_speaks_in_its_familys_terms(measure, title, compared, null, effect):
+    display = family_tree(measure, "n").plot()
+    shown = words(display.ax_.texts)
+    assert {
+        f"{title} against the referent rows, with intervals",
+        f"At each split, the bold branch had the higher {compared}.",
+        "referent rows, n = 1,500",
+        f"{null} (reference)",
+        "other rows",
+        "leaf 3, n = 312",
+        effect,
+    } <= set(shown)
+    assert [text for text in shown if "day" in text] == []
+    width = {node: line.get_linewidth() for node, line in display.branches_.items()}
+    assert width[3] == width[4] > width[2] == width[5]
+
+
+@pytest.mark.parametrize("scale", [1.1e-6, 1.1e-3, 1.1e8])
+def test_the_tree_has_room_for_differences_of_any_size(scale):
+    display = family_tree("difference", "n", scale)
+    display.interval = "95% intervals that allow for the search"
+    assert_legible(display.plot(), display.figure_)
+
+
+def test_a_split_without_an_effect_has_no_bold_branch():
+    display = family_tree("rate_ratio", "days")
+    display.splits["rate_ratio"] = [np.nan, 1]
+    assert len({line.get_linewidth() for line in display.plot().branches_.values()}) == 1
+
+
+def test_the_splits_and_the_summary_must_be_of_one_family():
+    display = family_tree("difference", "n")
+    display.splits = family_tree("odds_ratio", "n").splits
+    with pytest.raises(SkepiError, match="splits lacks the columns 'difference'"):
+        display.plot()
+    assert plt.get_fignums() == []
+
+
+def differences(rows):
+    return ratios(rows).rename(columns={"rate_ratio": "difference"})
+
+
+@pytest.mark.parametrize("scale", [1e-6, 3e-5, 1e-3, 0.7, 1, 1e3, 1e6])
+def test_differences_are_drawn_on_a_linear_axis_round_zero(scale):
+    numbers = scale * np.array([[2.345, 1.2, 3.49], [-1.5, -4.1, 1.1], [0.01, -2, 2.02]])
+    display = ForestDisplay(differences(numbers)).plot()
+    ax = display.ax_
+    assert (ax.get_xscale(), ax.get_xlabel()) == ("linear", "Difference relative to mild")
+    assert list(ax.lines[0].get_xdata()) == [0, 0]
+    assert_allclose(display.points_[""].get_xdata(), numbers[:, 0])
+    assert_allclose(np.array(display.intervals_[""].get_segments())[:, :, 0], numbers[:, 1:])
+    assert np.ptp(ax.get_xlim()) < 1.2 * np.ptp(numbers)
+    assert_legible(display, display.figure_)
+    ticks = words(ax.get_xticklabels())
+    assert "0" in ticks
+    read = [float(tick.replace(",", "").replace("\N{MINUS SIGN}", "-")) for tick in ticks]
+    assert_allclose(read, ax.get_xticks(), atol=1e-9 * scale)
+
+
+def test_odd_differences_do_not_squeeze_the_rest():
+    rows = [[-2, -3, -1], [np.nan] * 3, [-np.inf, np.nan, np.nan], [-1, -2, 1e9]]
+    ax = ForestDisplay(differences(rows)).plot().ax_
+    arrows = {line.get_marker(): list(line.get_ydata()) for line in ax.lines}
+    assert (arrows["<"], arrows[">"]) == ([2], [3])
+    assert -4 < ax.get_xlim()[0] < 0 < ax.get_xlim()[1] < 1
+    odd = [np.nan, 0, -1e300, np.inf]
+    for rows in ([[np.nan] * 3], [[0, 0, 0]], [[0, -1, 1]], product(odd, odd, odd)):
+        display = ForestDisplay(differences(rows)).plot()
+        display.figure_.draw_without_rendering()
+        low, high = display.ax_.get_xlim()
+        assert -np.inf < low < 0 < high < np.inf
+
+
+def test_differences_are_not_mixed_with_ratios():
+    pair = {"weight": differences([[1, 0.5, 1.5]]), "deaths": ratios([[1.1, 1, 1.2]], [1])}
+    with pytest.raises(SkepiError, match="differences in 'weight' cannot share an axis"):
+        ForestDisplay(pair).plot()
+    with pytest.raises(SkepiError, match="mixes rows of 'rate_ratio', 'difference'"):
+        ForestDisplay(pd.concat(pair.values())).plot()
+    assert plt.get_fignums() == []

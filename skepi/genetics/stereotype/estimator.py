@@ -24,7 +24,8 @@ from skepi.formula import Adjustment
 from skepi.formula.specification import Specification
 from skepi.genetics.levels import Levels, has_order, in_order
 from skepi.genetics.stereotype import tables
-from skepi.inference.plot import ForestDisplay, state_level
+from skepi.inference.plot import ForestDisplay
+from skepi.plotting.display import state_level
 
 _LABELS = Variable("y", "label", "y")
 _MOST_LEVELS = 100

@@ -14,7 +14,8 @@ from skepi.genetics.susceptibility import report
 from skepi.genetics.susceptibility.describe import cluster_table
 from skepi.genetics.susceptibility.effects import EFFECTS
 from skepi.genetics.susceptibility.odds import Step, effect_table, modelled, untrimmed
-from skepi.inference.plot import ForestDisplay, conventional, state_level
+from skepi.inference.plot import ForestDisplay, conventional
+from skepi.plotting.display import state_level
 
 
 class SusceptibilityTables:

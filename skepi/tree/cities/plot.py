@@ -1,11 +1,17 @@
 """Forest plots of a study of several cities."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from skepi.exceptions import SkepiError
-from skepi.inference.plot import ForestDisplay, conventional, literal, wrap
+from skepi.inference.plot import ForestDisplay, conventional
+from skepi.plotting.formats import literal, wrap
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LEGENDS = {
     "linear": "linear model",
@@ -15,7 +21,7 @@ _LEGENDS = {
 
 
 def mixtures_forest(
-    model: Any, confidence_level: float, naive: bool, compare: str | None, ax: Any
+    model: Any, confidence_level: float, naive: bool, compare: str | None, ax: Axes | None
 ) -> ForestDisplay:
     """The day-types left over are not drawn: their wide interval would squeeze the rest."""
     summary = model.summary(confidence_level)
@@ -32,7 +38,9 @@ def mixtures_forest(
     return display
 
 
-def cities_forest(model: Any, mixture: Any, confidence_level: float, ax: Any) -> ForestDisplay:
+def cities_forest(
+    model: Any, mixture: Any, confidence_level: float, ax: Axes | None
+) -> ForestDisplay:
     summary = model.summary(confidence_level)
     if mixture not in summary.index.tolist():
         raise SkepiError(f"There is no mixture {mixture!r}. Choose from {summary.index.tolist()}.")
