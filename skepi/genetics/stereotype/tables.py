@@ -12,6 +12,7 @@ from skepi._arrays import Bools, Floats, Ints
 from skepi.exceptions import ConvergenceWarning, TooFewDaysError, check_memory, listed, warn
 from skepi.genetics.levels import Levels
 from skepi.genetics.stereotype.fit import StereotypeFit, chance_likelihood_ratios, fit_stereotype
+from skepi.inference.intervals import interval_table
 from skepi.inference.steps import interquartile_ranges, steps_of
 from skepi.solver.basis import orthonormal_basis
 
@@ -121,16 +122,8 @@ def slope_table(fit: StereotypeFit, columns: Columns, per: Any, alpha: float) ->
         if floor > alpha:  # Scheffe's limits, which then hold zero
             critical = np.quantile(chance, 1 - alpha, method="higher")
             reach = np.maximum(reach, np.abs(slopes) * np.sqrt(critical / fit.likelihood_ratio))
-    with np.errstate(over="ignore"):
-        table = {
-            "per": steps,
-            "coef": slopes,
-            "standard_error": errors,
-            "odds_ratio": np.exp(slopes),
-            "lower": np.exp(slopes - reach),
-            "upper": np.exp(slopes + reach),
-            "p_value": p_values,
-        }
+    ratios = interval_table("odds_ratio", slopes, slopes + np.outer([-1, 1], reach), p_values)
+    table = {"per": steps, "coef": slopes, "standard_error": errors, **ratios}
     return pd.DataFrame(table, index=pd.Index(columns.names, name="term"))
 
 

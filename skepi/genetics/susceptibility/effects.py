@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -12,6 +12,7 @@ from skepi._arrays import Bools, Floats, Ints
 from skepi.genetics.susceptibility.firth import Profile
 from skepi.genetics.susceptibility.logistic import LogisticFit, fit_logistic, informative
 from skepi.genetics.susceptibility.terms import interaction_terms, overall_terms
+from skepi.inference.intervals import interval_table
 
 EFFECTS = ("overall", "low score", "high score", "high / low", "per SD of score")
 FEWEST = 5
@@ -65,7 +66,7 @@ class Effect:
     stretch: float = 1
     note: str = ""
 
-    def row(self, alpha: float, per: float = 1) -> dict[str, Any]:
+    def row(self, alpha: float, per: float = 1) -> dict[str, float | str]:
         reach = np.array([-1, 1]) * stdtrit(self.df, 1 - alpha / 2)
         if self.profile is None:
             limits, z = self.log_ratio + reach * self.se, abs(self.log_ratio / self.se)
@@ -73,14 +74,12 @@ class Effect:
             limits = np.array([self.profile.limit(side * self.stretch) for side in reach])
             z = self.profile.distance_to_zero() / self.stretch
         method = "maximum likelihood" if self.profile is None else "Firth"
-        lower, upper = np.sort(np.exp(per * limits))
+        estimate, p_value = np.array([per * self.log_ratio]), 2 * stdtr(self.df, [-z])
+        ratio = interval_table("odds_ratio", estimate, np.sort(per * limits)[:, None], p_value)
         return {
             "n_cases": self.n_cases,
             "n_controls": self.n_controls,
-            "odds_ratio": np.exp(per * self.log_ratio),
-            "lower": lower,
-            "upper": upper,
-            "p_value": 2 * stdtr(self.df, -z),
+            **{name: column[0] for name, column in ratio.items()},
             "method": "" if self.note else method,
             "note": self.note,
         }
