@@ -27,10 +27,8 @@ class AdjustedEstimator(Estimator, metaclass=ABCMeta):
     exposures: Any
     adjust: Any
 
-    @abstractmethod
     def _specification_of(self, tables: dict[str, Table]) -> Specification: ...
 
-    @abstractmethod
     def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
         """``frame`` still hold their incomplete rows."""
 
@@ -98,11 +96,6 @@ class AdjustedClassifier(ClassifierMixin, AdjustedEstimator):
 
     @abstractmethod
     def predict_log_proba(self, X: Any, confounders: Any = None) -> Floats: ...
-
-    def fit(self, X: Any, y: Any, confounders: Any = None) -> Self:
-        if y is None:
-            raise SkepiError("This model requires y to be passed, but the target y is None.")
-        return self._fit_or_keep(X, y=y, confounders=confounders)
 
     def predict_proba(self, X: Any, confounders: Any = None) -> Floats:
         """Probabilities in the order of ``classes_``; NaN for incomplete rows.

@@ -1,30 +1,36 @@
 """Double k-means: cluster the rows and the columns of a matrix together."""
 
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BiclusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
-from skepi._estimator import stops_searches
+from skepi._estimator import checked_fit, stops_searches
 from skepi._parameters import check_count, check_number, generator
 from skepi.base import AdjustedEstimator
-from skepi.bicluster.alternate import Guide, block_means, costs_of, search
+from skepi.bicluster.alternate import Guide, costs_of, search
+from skepi.bicluster.blocks import Blocks, Whitening, members_of
 from skepi.bicluster.matrix import Cells, Matrix, Scaling
 from skepi.bicluster.plot import BlockDisplay
 from skepi.data.codes import refuse_missing_codes
 from skepi.data.frame import ModelFrame
+from skepi.data.inputs import Tables, training_tables
 from skepi.data.study import Study
 from skepi.data.table import Table, input_names, table_as_fitted
 from skepi.data.variables import OUTCOME
 from skepi.exceptions import ConvergenceWarning, SkepiError, check_memory, listed, warn
 from skepi.formula import Adjustment
 from skepi.formula.specification import Specification
-from skepi.solver.basis import orthonormal_basis
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_GUIDE = OUTCOME._replace(optional=True)
 _REQUESTED = {"confounders": True}
 
 
@@ -66,6 +72,12 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         The names that go with ``column_labels_``.
     n_iter_, dropped_rows_, adjust_
 
+    References
+    ----------
+    The method is Vichi's, as used in
+    *Modeling Unobserved Heterogeneity in Susceptibility to Ambient Benzo[a]pyrene Concentration
+    among Children with Allergic Asthma Using an Unsupervised Learning Algorithm*.
+
     Examples
     --------
     >>> X = [[0, 0, 5, 5], [0, 1, 5, 4], [1, 0, 4, 5], [5, 5, 0, 0], [5, 4, 0, 1]]
@@ -77,6 +89,10 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
     __metadata_request__transform: ClassVar = _REQUESTED
     __metadata_request__predict: ClassVar = _REQUESTED
     __metadata_request__score: ClassVar = _REQUESTED
+
+    clustered_columns_: list[str]
+    row_labels_: Ints
+    _blocks: Blocks
 
     def __init__(
         self,
@@ -90,7 +106,7 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         missing_value: float | None = None,
         n_init: int = 20,
         max_iter: int = 300,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
         self.n_row_clusters = n_row_clusters
         self.n_column_clusters = n_column_clusters
@@ -103,29 +119,46 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, confounders: Any = None) -> Self:
+    @checked_fit
+    def fit(
+        self, X: ArrayLike, y: ArrayLike | None = None, confounders: ArrayLike | None = None
+    ) -> Self:
         """Find the clusters. ``y`` is ignored unless ``outcome_weight`` is above 0."""
         guided = check_number("outcome_weight", self.outcome_weight, 0, closed="left") > 0
         if guided and y is None:
             raise SkepiError("With outcome_weight above 0, fit needs y, such as a severity score.")
-        return self._fit_or_keep(X, y=y if guided else None, confounders=confounders)
+        given = training_tables(X, y=y if guided else None, confounders=confounders)
+        specification = self._specify(given)
+        names = self._names(given["X"], specification)
+        frame, cells = self._cells(given["X"], names, specification.read(given))
+        shape = self._shape(*cells.shape)
+        specification, study = specification.fit(frame)
 
-    def fit_predict(self, X: Any, y: Any = None, confounders: Any = None) -> Ints:
+        blocks = self._find_blocks(study, cells, names, shape)
+        return self._store(given["X"], specification, study, **_attributes(blocks, names, frame))
+
+    @checked_fit
+    def fit_predict(
+        self, X: ArrayLike, y: ArrayLike | None = None, confounders: ArrayLike | None = None
+    ) -> Ints:
         """Fit, and give ``row_labels_``."""
         return self.fit(X, y, confounders).row_labels_
 
-    def fit_transform(self, X: Any, y: Any = None, confounders: Any = None) -> Floats:
+    @checked_fit
+    def fit_transform(
+        self, X: ArrayLike, y: ArrayLike | None = None, confounders: ArrayLike | None = None
+    ) -> Floats:
         return self.fit(X, y, confounders).transform(X, confounders)
 
     @stops_searches
-    def transform(self, X: Any, confounders: Any = None) -> Floats:
+    def transform(self, X: ArrayLike, confounders: ArrayLike | None = None) -> Floats:
         """Each row's mean in each column cluster, on the clustered scale; NaN without cells."""
         frame, sums, counts = self._sums(X, confounders, halved=False)
         means = np.divide(sums, counts, np.full(sums.shape, np.nan), where=counts > 0)
         return frame.in_place(means[0].T + self._scaling.level)
 
     @stops_searches
-    def predict(self, X: Any, confounders: Any = None) -> Ints:
+    def predict(self, X: ArrayLike, confounders: ArrayLike | None = None) -> Ints:
         """Each row's nearest cluster, from X alone; -1 if it has no cells or lacks a confounder."""
         frame, sums, counts = self._sums(X, confounders, halved=False)
         labels = costs_of(self._centres, sums, counts)[0].argmin(axis=0)
@@ -133,7 +166,11 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
 
     @stops_searches
     def score(
-        self, X: Any, y: Any = None, sample_weight: None = None, confounders: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        sample_weight: None = None,
+        confounders: ArrayLike | None = None,
     ) -> float:
         """How much the blocks lower the mean squared error of cells that did not help to pick them.
 
@@ -169,7 +206,9 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         rows, columns = self.get_indices(i)
         return table_as_fitted(self, data).block(self.clustered_columns_)[np.ix_(rows, columns)]
 
-    def plot(self, X: Any, confounders: Any = None, *, ax: Any = None) -> BlockDisplay:
+    def plot(
+        self, X: ArrayLike, confounders: ArrayLike | None = None, *, ax: "Axes | None" = None
+    ) -> BlockDisplay:
         """Draw the training data, reordered into its blocks. Plots need the ``plot`` extra."""
         return BlockDisplay.from_estimator(self, X, confounders, ax=ax)
 
@@ -178,78 +217,56 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         input_names(self, input_features)
         return np.array([f"column_cluster{q}" for q in range(self.centers_.shape[1])], dtype=object)
 
-    def _specification_of(self, tables: dict[str, Table]) -> Specification:
-        specification, table = Specification.of(tables, [0], self.adjust), tables["X"]
+    def _specify(self, given: Tables) -> Specification:
+        specification = Specification.of(given, [0], self.adjust)
         specification.refuse_strata_and_offset("DoubleKMeans")
-        used = {v.name for v in specification.design.variables if v.source == "X"}
-        self.clustered_columns_ = (
-            [name for name in table.names if name not in used]
-            if self.columns is None
-            else table.select(self.columns)
-        )
-        return replace(
-            specification, exposures=[], date=None, outcome=OUTCOME._replace(optional=True)
-        )
+        return replace(specification, exposures=[], date=None, outcome=_GUIDE)
 
-    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
-        names, data = self.clustered_columns_, table.block(self.clustered_columns_)
-        limits = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter)
+    def _names(self, table: Table, specification: Specification) -> list[str]:
+        if self.columns is None:
+            used = {v.name for v in specification.design.variables if v.source == "X"}
+            names = [name for name in table.names if name not in used]
+        else:
+            names = table.select(self.columns)
+        if not names:
+            raise SkepiError("There is no column to cluster. Name some in columns=.")
+        return names
+
+    def _cells(self, table: Table, names: list[str], frame: ModelFrame) -> tuple[ModelFrame, Cells]:
+        """The usable rows that have any cells."""
+        data = table.block(names)
         if self.missing_value is not None:
             check_number("missing_value", self.missing_value)
         refuse_missing_codes(data, names, self.missing_value)
         frame = frame.usable()
         data = data.astype(np.float32) if data.dtype == np.float16 else data  # numba has no halves
-        if not names:
-            raise SkepiError("There is no column to cluster. Name some in columns=.")
         n_cells = Cells(data, frame.rows, self.missing_value).by_row()
         n_empty = int((n_cells == 0).sum())
         frame = frame.take(n_cells > 0, {"no cells": n_empty} if n_empty else {})
-        shape = self._shape(len(frame.rows), len(names))
-        study = self._study_of(table, specification, frame)
-        cells = Cells(data, frame.rows, self.missing_value)
+        return frame, Cells(data, frame.rows, self.missing_value)
 
+    def _find_blocks(
+        self, study: Study, cells: Cells, names: list[str], shape: tuple[int, int]
+    ) -> Blocks:
+        limits = check_count("n_init", self.n_init), check_count("max_iter", self.max_iter)
         confounders = study.dense_confounders
-        self._centre = confounders.mean(axis=0)
-        basis = orthonormal_basis(confounders - self._centre, np.linalg.norm(confounders, axis=0))
-        self._transform = basis.transform * np.sqrt(len(confounders))
-        design = self._design(study)
-        self._scaling = scaling = Scaling.of(cells, design, self.standardize, names)
+        whitening = Whitening.of(confounders)
+        design = whitening.design(confounders)
+        scaling = Scaling.of(cells, design, self.standardize, names)
         if not scaling.counts.all():
             warn(
                 f"{listed(np.array(names)[scaling.counts == 0])} has no values, so its cluster "
                 "means nothing."
             )
         matrix = Matrix(cells, design, scaling, bool(scaling.counts.min() < len(design)))
-        best = search(
-            matrix, shape, self._guide(study, data), *limits, generator(self.random_state)
-        )
+        guide = self._guide(study, cells, names)
+        best = search(matrix, shape, guide, *limits, generator(self.random_state))
         if not best.converged:
             warn(
                 f"The best start was still moving after max_iter={self.max_iter}.",
                 ConvergenceWarning,
             )
-
-        self._remember(table, frame.dropped)
-        self.n_iter_ = best.n_iter
-        return self._describe(matrix, frame, _by_size(best.rows), _by_size(best.columns))
-
-    def _describe(self, matrix: Matrix, frame: ModelFrame, rows: Ints, columns: Ints) -> Self:
-        """In double precision, whatever the search used."""
-        in_rows, in_columns = (
-            labels == np.arange(labels.max() + 1)[:, None] for labels in (rows, columns)
-        )
-        sums, counts = matrix.row_sums(in_columns, self.clustered_columns_)
-        (self._centres,), (cells,) = block_means(in_rows[None] * 1.0, sums[None], counts[None])
-        n_cells, n_blocks = cells.sum(), cells.size
-        self.between_ = float(np.vdot(cells, self._centres**2))
-        self.inertia_ = max(self._scaling.squares - self.between_, 0.0)
-        within = self.inertia_ * (n_blocks - 1)
-        self.pseudo_f_ = self.between_ * float(n_cells - n_blocks) / within if within else np.nan
-        self.centers_ = np.where(cells > 0, self._centres + self._scaling.level, np.nan)
-        self.row_labels_, self.column_labels_ = frame.in_place(rows, -1), columns
-        self.rows_ = np.repeat(frame.in_place(in_rows.T, False).T, len(in_columns), axis=0)
-        self.columns_ = np.tile(in_columns, (len(in_rows), 1))
-        return self
+        return Blocks.of(matrix, whitening, best, names)
 
     def _shape(self, n_rows: int, n_columns: int) -> tuple[int, int]:
         shape = (
@@ -270,8 +287,8 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         check_memory(n_rows + n_columns, width, "The clusters", remedy)
         return shape
 
-    def _guide(self, study: Study, data: Any) -> Guide | None:
-        y = study.frame.readings.get(self._specification.outcome)
+    def _guide(self, study: Study, cells: Cells, names: list[str]) -> Guide | None:
+        y, data = study.frame.readings.get(_GUIDE), cells.data
         if y is None:
             return None
         known = ~np.isnan(y)
@@ -283,7 +300,7 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         for j in np.flatnonzero((data[rows[:20]] == values[:20, None]).all(axis=0)):
             if np.array_equal(data[rows, j], values):
                 raise SkepiError(
-                    f"The column {self.clustered_columns_[j]!r} is equal to y, so it would count "
+                    f"The column {names[j]!r} is equal to y, so it would count "
                     "twice. Leave it out, or name the others with columns=."
                 )
         return Guide(
@@ -291,21 +308,27 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
             known * float(self.outcome_weight),
         )
 
-    def _design(self, study: Study) -> Floats:
-        centred = study.dense_confounders - self._centre
-        return np.column_stack([np.ones(len(centred)), centred @ self._transform])
+    @property
+    def _scaling(self) -> Scaling:
+        return self._blocks.scaling
 
-    def _matrix(self, X: Any, confounders: Any) -> tuple[ModelFrame, Matrix]:
+    @property
+    def _centres(self) -> Floats:
+        return self._blocks.centres
+
+    def _matrix(self, X: ArrayLike, confounders: ArrayLike | None) -> tuple[ModelFrame, Matrix]:
         """The usable rows of X, on the scale that was clustered."""
         tables = self._tables(X, confounders=confounders)
         frame = self._specification.read(tables).usable()
         data = tables["X"].block(self.clustered_columns_)
         refuse_missing_codes(data, self.clustered_columns_, self.missing_value)
         cells = Cells(data, frame.rows, self.missing_value)
-        design = self._design(self._specification.apply(frame))
+        design = self._blocks.whitening.design(self._specification.apply(frame).dense_confounders)
         return frame, Matrix(cells, design, self._scaling, True)
 
-    def _sums(self, X: Any, confounders: Any, halved: bool) -> tuple[ModelFrame, Floats, Floats]:
+    def _sums(
+        self, X: ArrayLike, confounders: ArrayLike | None, halved: bool
+    ) -> tuple[ModelFrame, Floats, Floats]:
         """Each row's sums and counts by column cluster, shaped (1 or 2 halves, clusters, rows)."""
         (frame, matrix), names = self._matrix(X, confounders), self.clustered_columns_
         n_clusters, n_parts = self.centers_.shape[1], 1 + halved
@@ -317,7 +340,18 @@ class DoubleKMeans(BiclusterMixin, TransformerMixin, AdjustedEstimator):
         return frame, sums.reshape(shape), counts.reshape(shape)
 
 
-def _by_size(labels: Ints) -> Ints:
-    """Of equals, that which comes first."""
-    _, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
-    return np.argsort(np.lexsort((firsts, -sizes)))[labels]
+def _attributes(blocks: Blocks, names: list[str], frame: ModelFrame) -> dict[str, object]:
+    rows, (n_row_clusters, n_column_clusters) = frame.in_place(blocks.rows, -1), blocks.counts.shape
+    return {
+        "_blocks": blocks,
+        "clustered_columns_": names,
+        "row_labels_": rows,
+        "column_labels_": blocks.columns,
+        "rows_": np.repeat(members_of(rows), n_column_clusters, axis=0),
+        "columns_": np.tile(members_of(blocks.columns), (n_row_clusters, 1)),
+        "centers_": blocks.means,
+        "between_": blocks.between,
+        "inertia_": blocks.within,
+        "pseudo_f_": blocks.pseudo_f,
+        "n_iter_": blocks.n_iter,
+    }

@@ -109,7 +109,7 @@ def null_moments(sizes: Ints, ties: Ints) -> tuple[float, float]:
 def null_distribution(sizes: Ints, ties: Ints) -> Floats:
     """The probabilities of a statistic of 0, 1/2, 1... over all permutations.
 
-    Each set of tied values, from the lowest, is dealt to the groups. What that adds to the
+    Each set of tied values, from the lowest, is allocated to the groups. What that adds to the
     statistic depends only on how many rows each group already holds.
     """
     limits = tuple(sizes.tolist())
@@ -118,27 +118,29 @@ def null_distribution(sizes: Ints, ties: Ints) -> Floats:
     for n_tied in ties.tolist():
         reached: dict[tuple[int, ...], Any] = {}
         for held, ways in states.items():
-            for after, gain, n_deals in _deals(n_tied, held, limits, 0):
+            for after, gain, n_ways in _allocations(n_tied, held, limits, 0):
                 if after not in reached:
                     reached[after] = np.zeros(length)
-                reached[after][gain:] += float(n_deals) * ways[: length - gain]
+                reached[after][gain:] += float(n_ways) * ways[: length - gain]
         states = reached
     return np.asarray(states[limits] / states[limits].sum())
 
 
-def _deals(
+def _allocations(
     n_tied: int, held: tuple[int, ...], limits: tuple[int, ...], below: int
 ) -> Iterator[tuple[tuple[int, ...], int, int]]:
     """The new holdings, the half pairs gained, and the number of ways.
 
-    ``below`` is the half pairs that one row makes with the groups already dealt to.
+    ``below`` is the half pairs that one row makes with the groups before this one.
     """
     if not held:
         yield (), 0, 1
         return
     room_above = sum(limits[1:]) - sum(held[1:])
     for n in range(max(n_tied - room_above, 0), min(n_tied, limits[0] - held[0]) + 1):
-        for after, gain, ways in _deals(n_tied - n, held[1:], limits[1:], below + 2 * held[0] + n):
+        for after, gain, ways in _allocations(
+            n_tied - n, held[1:], limits[1:], below + 2 * held[0] + n
+        ):
             yield (held[0] + n, *after), gain + n * below, ways * comb(n_tied, n)
 
 

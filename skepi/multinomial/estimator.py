@@ -1,21 +1,22 @@
 """Bayesian stick-breaking regression of an outcome that may be only partly known."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 from sklearn.utils.validation import check_is_fitted
 
-from skepi._arrays import Bools, Floats
-from skepi._estimator import stops_searches
+from skepi._arrays import Bools, Floats, Ints
+from skepi._estimator import checked_fit, stops_searches
 from skepi._parameters import check_count, error_rate
 from skepi.base import AdjustedClassifier
 from skepi.data.frame import ModelFrame
-from skepi.data.table import Table
+from skepi.data.inputs import Tables, required, training_tables
 from skepi.data.variables import Variable
 from skepi.exceptions import check_memory
 from skepi.formula import Adjustment
@@ -26,6 +27,9 @@ from skepi.multinomial.model import Outcome, Settings, StickModel
 from skepi.multinomial.odds import Curves, reference_of
 from skepi.multinomial.plot import CoefficientDisplay, OddsRatioDisplay
 from skepi.multinomial.terms import Terms
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LABELS = Variable("y", "label", "y", optional=True)
 
@@ -78,6 +82,12 @@ class StickBreakingMultinomial(AdjustedClassifier):
     exposures_, dropped_rows_, adjust_
         As in ``AdjustedPoissonRegressor``.
 
+    References
+    ----------
+    Hoskovec et al. (2022). Association between air pollution and COVID-19 disease severity via
+    Bayesian multinomial logistic regression with partially missing outcomes. *Environmetrics*.
+    doi:10.1002/env.2751
+
     Examples
     --------
     >>> X = np.linspace(-2, 2, 60)[:, None]
@@ -86,6 +96,12 @@ class StickBreakingMultinomial(AdjustedClassifier):
     >>> model.fit(X, y).predict([[-2], [2]]).tolist()
     ['mild', 'death']
     """
+
+    class_order_: list[Hashable]
+    stick_order_: list[Hashable]
+    terms_: list[str]
+    _model: StickModel
+    _sorted: Ints
 
     def __init__(
         self,
@@ -104,7 +120,7 @@ class StickBreakingMultinomial(AdjustedClassifier):
         n_warmup: int = 300,
         n_draws: int = 500,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
         self.exposures = exposures
         self.adjust = adjust
@@ -122,34 +138,61 @@ class StickBreakingMultinomial(AdjustedClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, confounders: Any = None) -> Self:
+    @checked_fit
+    def fit(self, X: ArrayLike, y: ArrayLike, confounders: ArrayLike | None = None) -> Self:
         """Sample the posterior. ``y`` holds a class, several joined by ``|``, or NaN for any.
 
         Rows that lack an exposure or a confounder are left out.
         """
-        return super().fit(X, y, confounders)
+        given = training_tables(X, y=required(y), confounders=confounders)
+        specification = self._specify(given)
+        classes = Classes.of(self.classes, given["y"].column("y"), given["y"].labels("y"))
+        frame = specification.read(given)
+        classes.allowed(frame.readings[_LABELS])  # refuses a bad label even on an incomplete row
+        specification, study = specification.fit(frame)
+
+        allowed = classes.allowed(study.frame.readings[_LABELS])
+        outcome = Outcome.of(classes, allowed, self.stick_order, self.unresolved_weights)
+        terms = Terms.of(study, specification.exposures, self.interactions, self.scale_confounders)
+        settings = Settings.of(self.get_params(deep=False), len(terms.names))
+        model = StickModel.of(study, terms, outcome, settings)
+        classes.warn_of_doubts(allowed)
+        return self._store(given["X"], specification, study, **_attributes(model))
 
     @stops_searches
-    def predict_log_proba(self, X: Any, confounders: Any = None) -> Floats:
+    def predict_log_proba(self, X: ArrayLike, confounders: ArrayLike | None = None) -> Floats:
         """The log of ``predict_proba``, which is right even where that underflows."""
         frame, design = self._read(X, confounders)
         return frame.in_place(self._model.mean_log_probabilities(design)[self._sorted].T)
 
-    def predict_proba_draws(self, X: Any, confounders: Any = None) -> Floats:
+    def predict_proba_draws(self, X: ArrayLike, confounders: ArrayLike | None = None) -> Floats:
         """The draws that ``predict_proba`` averages, shaped (draws, rows, classes)."""
         frame, design = self._read(X, confounders)
         draws = np.exp(self._model.log_probabilities(design)[self._sorted].T)
         return frame.in_place(draws).swapaxes(0, 1)
 
     @stops_searches
-    def score(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        confounders: ArrayLike | None = None,
+    ) -> float:
         """The mean log probability of the classes that each complete row could be."""
         frame, design = self._read(X, confounders, y=y, sample_weight=sample_weight)
         logs = np.where(self._allowed(frame), self._model.mean_log_probabilities(design), -np.inf)
         weights = None if sample_weight is None else np.asarray(sample_weight)[frame.rows]
         return float(np.average(logsumexp(logs, axis=0), weights=weights))
 
-    def impute(self, X: Any, y: Any, confounders: Any = None, *, n_draws: int | None = None) -> Any:
+    def impute(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        confounders: ArrayLike | None = None,
+        *,
+        n_draws: int | None = None,
+    ) -> Any:
         """Each row's probabilities given the classes it could be, in the order of ``classes_``.
 
         With ``n_draws``, that many completed outcomes instead, shaped (draws, rows), for multiple
@@ -165,7 +208,9 @@ class StickBreakingMultinomial(AdjustedClassifier):
         names = np.array(self.class_order_, dtype=object)
         return frame.in_place(np.transpose([names[classes] for _, classes in draws]), None).T
 
-    def summary(self, confidence_level: float = 0.95, *, per: Any = 1) -> pd.DataFrame:
+    def summary(
+        self, confidence_level: float = 0.95, *, per: float | Mapping[str, float] | str = 1
+    ) -> pd.DataFrame:
         """Each stick's log odds of its class against the later ones, by term.
 
         They depend on the stick order: read effects from ``odds_ratios``. ``per`` is the rise in
@@ -179,7 +224,7 @@ class StickBreakingMultinomial(AdjustedClassifier):
         *,
         values: Any = None,
         baseline: Any = None,
-        per: Any = None,
+        per: float | Mapping[str, float] | str | None = None,
         others: float | Sequence[float] = 0.5,
         reference: Any = None,
         incremental: bool = False,
@@ -213,7 +258,7 @@ class StickBreakingMultinomial(AdjustedClassifier):
         confidence_level : float
         """
         curves = Curves(self._fitted(), self._specification, profile)
-        against = reference_of(self._classes, reference, incremental)
+        against = reference_of(self._model.outcome.classes, reference, incremental)
         alpha = error_rate(confidence_level)
         return curves.table(variables, values, baseline, per, others, against, alpha)
 
@@ -222,7 +267,7 @@ class StickBreakingMultinomial(AdjustedClassifier):
         return Curves(self._fitted(), self._specification).held(others)
 
     def probability_changes(
-        self, confidence_level: float = 0.95, *, per: Any = "iqr"
+        self, confidence_level: float = 0.95, *, per: float | Mapping[str, float] | str = "iqr"
     ) -> pd.DataFrame:
         """The change in each class's probability, averaged over the rows, if an exposure rose."""
         alpha = error_rate(confidence_level)
@@ -262,53 +307,35 @@ class StickBreakingMultinomial(AdjustedClassifier):
         curves = Curves(self._fitted(), self._specification)
         return refits.sensitivity(curves, severe, error_rate(confidence_level))
 
-    def plot(self, variables: Any = None, *, ax: Any = None, **params: Any) -> OddsRatioDisplay:
+    def plot(
+        self, variables: Any = None, *, ax: "Axes | None" = None, **params: Any
+    ) -> OddsRatioDisplay:
         """Draw ``odds_ratios(variables, **params)``, with other exposures at their quartiles."""
         return OddsRatioDisplay.from_estimator(self, variables, ax=ax, **params)
 
     def plot_coefficients(
-        self, terms: Any = None, *, ax: Any = None, **params: Any
+        self, terms: Any = None, *, ax: "Axes | None" = None, **params: Any
     ) -> CoefficientDisplay:
         """Draw ``summary(**params)`` beside that of ``complete_cases()``, which is fitted now."""
         return CoefficientDisplay.from_estimator(self, terms, ax=ax, **params)
 
-    def _specification_of(self, tables: dict[str, Table]) -> Specification:
-        specification = Specification.of(tables, self.exposures, self.adjust)
+    def _specify(self, given: Tables) -> Specification:
+        specification = Specification.of(given, self.exposures, self.adjust)
         specification.refuse_strata_and_offset("StickBreakingMultinomial")
-        self._classes = Classes.of(self.classes, tables["y"].column("y"), tables["y"].labels("y"))
         return replace(specification, outcome=_LABELS, date=None)
 
-    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
-        self._allowed(frame)  # a bad label is refused even on a row that is left out
-        study, classes = self._study_of(table, specification, frame), self._classes
-        allowed = self._allowed(study.frame)
-        outcome = Outcome.of(classes, allowed, self.stick_order, self.unresolved_weights)
-        terms = Terms.of(study, specification.exposures, self.interactions, self.scale_confounders)
-        settings = Settings.of(self.get_params(deep=False), len(terms.names))
-        model = StickModel.of(study, terms, outcome, settings)
-        classes.warn_of_doubts(allowed)
-        self._remember(table, study.frame.dropped)
-        return self._adopt(model)
-
-    def _adopt(self, model: StickModel) -> Self:
-        self._model, self._classes = model, model.outcome.classes
-        self.class_order_, self.terms_ = list(self._classes.order), list(model.terms.names)
-        self.stick_order_ = [self.class_order_[k] for k in model.outcome.sticks]
-        self._sorted = np.argsort(self.class_order_, kind="stable")
-        self.classes_ = np.array(self.class_order_)[self._sorted]
-        self.posterior_ = {"coef": model.terms.in_units(model.coef)}
-        self.coef_ = self.posterior_["coef"].mean(axis=(0, 1))
-        self.mode_ = model.terms.in_units(model.mode)
-        return self
-
     def _refitted(self, outcome: Outcome) -> Self:
-        return copy(self)._adopt(self._model.refitted(outcome))
+        refit = copy(self)
+        refit.__dict__.update(_attributes(self._model.refitted(outcome)))
+        return refit
 
     def _fitted(self) -> StickModel:
         check_is_fitted(self)
         return self._model
 
-    def _read(self, X: Any, confounders: Any, **given: Any) -> tuple[ModelFrame, Floats]:
+    def _read(
+        self, X: ArrayLike, confounders: ArrayLike | None, **given: Any
+    ) -> tuple[ModelFrame, Floats]:
         tables = self._tables(X, confounders=confounders, **given)
         frame = self._specification.read(tables)
         frame = frame.usable() if "y" in tables else frame.complete()
@@ -317,4 +344,20 @@ class StickBreakingMultinomial(AdjustedClassifier):
         return frame, self._model.design_of(self._specification.apply(frame))
 
     def _allowed(self, frame: ModelFrame) -> Bools:
-        return self._classes.allowed(frame.readings[_LABELS])
+        return self._model.outcome.classes.allowed(frame.readings[_LABELS])
+
+
+def _attributes(model: StickModel) -> dict[str, object]:
+    order, coef = list(model.outcome.classes.order), model.terms.in_units(model.coef)
+    by_name = np.argsort(order, kind="stable")
+    return {
+        "_model": model,
+        "_sorted": by_name,
+        "classes_": np.array(order)[by_name],
+        "class_order_": order,
+        "stick_order_": [order[k] for k in model.outcome.sticks],
+        "terms_": list(model.terms.names),
+        "posterior_": {"coef": coef},
+        "coef_": coef.mean(axis=(0, 1)),
+        "mode_": model.terms.in_units(model.mode),
+    }

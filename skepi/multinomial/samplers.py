@@ -88,11 +88,11 @@ class Hamiltonian:
         those of the mean draw and the mean force, which give the centre.
         """
         positions, forces = (np.array(values) for values in zip(*self.seen, strict=True))
-        spread, pull = (
+        spread, force_spread = (
             (c := values - values.mean(axis=0)).T @ c + _PRIOR_DRAWS * np.eye(len(self.root))
             for values in (positions, forces)
         )
-        lower = np.linalg.cholesky(pull)
+        lower = np.linalg.cholesky(force_spread)
         values, vectors = np.linalg.eigh(lower.T @ spread @ lower)
         change = solve_triangular(lower.T, vectors * values**0.25)
         shift = positions.mean(axis=0) + change @ (forces.mean(axis=0) @ change)

@@ -58,7 +58,7 @@ def test_ratios_state_their_step(data, model):
 
 @pytest.mark.parametrize(("n_folds", "note"), [(2, "SNPs selected in only 2 of 5 folds"), (3, "")])
 def test_a_minority_of_folds_gives_no_estimate(model, n_folds, note):
-    found = model._findings["severe"]
+    found = model._report.findings["severe"]
     found = replace(found, fold_rules=found.fold_rules[:n_folds] + [None] * (5 - n_folds))
     effects = found.effects(np.ones(len(found.rows), dtype=bool), crossed=False)[0]
     assert [effect.note for effect in effects] == ["", *[note] * 4]

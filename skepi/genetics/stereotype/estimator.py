@@ -1,31 +1,37 @@
 """Anderson's ordered stereotype model, which learns the spacing of an outcome's levels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import log_softmax
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
-from skepi._estimator import stops_searches
-from skepi._parameters import check_number, error_rate
+from skepi._estimator import checked_fit, stops_searches
+from skepi._parameters import error_rate
 from skepi.base import AdjustedClassifier
 from skepi.data.frame import ModelFrame
+from skepi.data.inputs import Tables, required, training_tables
 from skepi.data.study import Study
 from skepi.data.table import Table
 from skepi.data.variables import Variable
-from skepi.exceptions import SkepiError, TooFewDaysError, listed
+from skepi.exceptions import SkepiError, listed
 from skepi.formula import Adjustment
 from skepi.formula.specification import Specification
 from skepi.genetics.levels import Levels, has_order, in_order
 from skepi.genetics.stereotype import tables
+from skepi.genetics.stereotype.model import StereotypeModel
 from skepi.inference.plot import ForestDisplay
 from skepi.plotting.display import state_level
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 _LABELS = Variable("y", "label", "y")
 _MOST_LEVELS = 100
@@ -74,6 +80,12 @@ class OrderedStereotype(AdjustedClassifier):
     exposures_, dropped_rows_, adjust_
         As in ``AdjustedPoissonRegressor``.
 
+    References
+    ----------
+    The model is from Anderson (1984), as used in
+    *Modeling Unobserved Heterogeneity in Susceptibility to Ambient Benzo[a]pyrene Concentration
+    among Children with Allergic Asthma Using an Unsupervised Learning Algorithm*.
+
     Examples
     --------
     >>> X = np.repeat([0, 1, 0, 1, 0, 1], [40, 10, 20, 20, 20, 20])[:, None]
@@ -84,6 +96,9 @@ class OrderedStereotype(AdjustedClassifier):
     >>> model.merged().level_scores([1, 2, 3])
     array([1., 2., 2.])
     """
+
+    _model: StereotypeModel
+    _sorted: Ints
 
     def __init__(
         self,
@@ -102,45 +117,67 @@ class OrderedStereotype(AdjustedClassifier):
         self.merge_tolerance = merge_tolerance
         self.merge = merge
 
-    def fit(self, X: Any, y: Any, confounders: Any = None) -> Self:
+    @checked_fit
+    def fit(self, X: ArrayLike, y: ArrayLike, confounders: ArrayLike | None = None) -> Self:
         """Maximise the likelihood. Rows that lack a value are left out."""
-        return super().fit(X, y, confounders)
+        given = training_tables(X, y=required(y), confounders=confounders)
+        specification, levels = self._specify(given), self._levels_of(given["y"])
+        specification, study = specification.fit(specification.read(given))
+
+        names = [*study.exposure_names, *study.confounder_names]
+        columns = tables.Columns.of(_terms(study), names, len(study.exposure_names))
+        positions = levels.positions(study.frame.readings[_LABELS], "y")
+        model = StereotypeModel.of(columns, positions, levels, self.ordered, self.merge_tolerance)
+        return self._store(given["X"], specification, study, **_attributes(model))
 
     @stops_searches
-    def predict_log_proba(self, X: Any, confounders: Any = None) -> Floats:
+    def predict_log_proba(self, X: ArrayLike, confounders: ArrayLike | None = None) -> Floats:
         """The log of ``predict_proba``, which is right even where that underflows."""
         frame = self._read(X, confounders).complete()
         return frame.in_place(self._log_probabilities(frame)[:, self._sorted])
 
     @stops_searches
-    def score(self, X: Any, y: Any, sample_weight: Any = None, confounders: Any = None) -> float:
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        confounders: ArrayLike | None = None,
+    ) -> float:
         """The mean log probability of each complete row's level.
 
         Merged levels split theirs as in training, so that merges can be compared.
         """
         frame = self._read(X, confounders, y=y, sample_weight=sample_weight).usable()
-        positions = self._levels.positions(frame.readings[_LABELS], "y")
-        ranks, counts = self._levels.ranks[positions], np.bincount(self._positions)
-        if unseen := [self._levels.given[k] for k in np.setdiff1d(positions, self._positions)]:
+        model = self._model
+        positions = model.levels.positions(frame.readings[_LABELS], "y")
+        ranks, counts = model.levels.ranks[positions], np.bincount(model.positions)
+        if unseen := [model.levels.given[k] for k in np.setdiff1d(positions, model.positions)]:
             raise SkepiError(f"fit saw no row with y = {listed(unseen)}. Use stratified folds.")
         logs = self._log_probabilities(frame)[np.arange(len(ranks)), ranks]
-        logs += np.log(counts[positions] / self._counts[ranks])
+        logs += np.log(counts[positions] / model.counts[ranks])
         weights = None if sample_weight is None else np.asarray(sample_weight)[frame.rows]
         return float(np.average(logs, weights=weights))
 
-    def summary(self, confidence_level: float = 0.95, *, per: Any = 1) -> pd.DataFrame:
+    def summary(
+        self, confidence_level: float = 0.95, *, per: float | Mapping[str, float] | str = 1
+    ) -> pd.DataFrame:
         """Each term's odds ratio for the highest level against the lowest.
 
         ``per`` is the rise in the exposures: a number, a dict or "iqr". Confounders are per unit.
         """
         check_is_fitted(self)
         table = tables.slope_table(
-            self._estimates, self._columns, per, error_rate(confidence_level)
+            self._model.estimates, self._model.columns, per, error_rate(confidence_level)
         )
         return table.assign(level=self.class_order_[-1], relative_to=self.class_order_[0])
 
     def plot_forest(
-        self, *, confidence_level: float = 0.95, per: Any = 1, ax: Any = None
+        self,
+        *,
+        confidence_level: float = 0.95,
+        per: float | Mapping[str, float] | str = 1,
+        ax: "Axes | None" = None,
     ) -> ForestDisplay:
         """Draw the ratios of ``summary``."""
         table = self.summary(confidence_level, per=per)
@@ -157,31 +194,35 @@ class OrderedStereotype(AdjustedClassifier):
         standard error.
         """
         check_is_fitted(self)
-        proposed, alpha = self._levels.merged(self._all_merges()), error_rate(confidence_level)
+        model, alpha = self._model, error_rate(confidence_level)
+        proposed = model.levels.merged(self._all_merges())
         return tables.level_table(
-            self._estimates, self._levels, self._counts, proposed, self._ordered, alpha
+            model.estimates, model.levels, model.counts, proposed, model.ordered, alpha
         )
 
     def merged(self, merge: Sequence[Sequence[Any]] | None = None) -> Self:
         """A copy, refitted with the proposed merge added, or with ``merge`` in place of its own."""
         check_is_fitted(self)
+        merge, old = self._all_merges() if merge is None else merge, self._model
+        model = StereotypeModel.of(
+            old.columns, old.positions, old.levels.merged(merge), self.ordered, self.merge_tolerance
+        )
         refit = copy(self)
-        refit.merge = self._all_merges() if merge is None else merge
-        return refit._estimate(self._levels.merged(refit.merge))
+        refit.__dict__.update(_attributes(model), merge=merge)
+        return refit
 
-    def level_scores(self, y: Any) -> Floats:
+    def level_scores(self, y: ArrayLike) -> Floats:
         """The rescaled score of each row's level, to use in place of y. NaN stays NaN."""
         check_is_fitted(self)
         table = Table.of_columns(y, "y")
         if len(table.names) != 1:
             raise SkepiError(f"y must be one column, but it has {len(table.names)}.")
-        positions = self._levels.positions(table.labels(table.names[0]), "y")
-        return np.append(self.rescaled_scores_[self._levels.ranks], np.nan)[positions]
+        positions = self._model.levels.positions(table.labels(table.names[0]), "y")
+        return np.append(self.rescaled_scores_[self._model.levels.ranks], np.nan)[positions]
 
-    def _specification_of(self, given: dict[str, Table]) -> Specification:
+    def _specify(self, given: Tables) -> Specification:
         specification = Specification.of(given, self.exposures, self.adjust)
         specification.refuse_strata_and_offset("This model")
-        self._levels = self._levels_of(given["y"])
         return replace(specification, outcome=_LABELS, date=None)
 
     def _levels_of(self, table: Table) -> Levels:
@@ -203,48 +244,11 @@ class OrderedStereotype(AdjustedClassifier):
         levels.positions(labels, "y")  # a bad label is refused even on a row that is left out
         return levels.merged(() if self.merge is None else self.merge)
 
-    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
-        study = self._study_of(table, specification, frame)
-        self._positions: Ints = self._levels.positions(study.frame.readings[_LABELS], "y")
-        self.terms_ = [*specification.exposures, *study.confounder_names]
-        self._columns = tables.Columns.of(_terms(study), self.terms_, len(specification.exposures))
-        self._remember(table, study.frame.dropped)
-        return self._estimate(self._levels)
-
-    def _estimate(self, levels: Levels) -> Self:
-        tolerance = check_number("merge_tolerance", self.merge_tolerance, 0, 1, closed="left")
-        if not isinstance(self.ordered, bool | np.bool_):
-            raise SkepiError(f"ordered must be True or False, not {self.ordered!r:.60}.")
-        names, ranks = levels.names, levels.ranks[self._positions]
-        if len(names) < 2:
-            raise TooFewDaysError(
-                f"There must be two levels or more, but there is 1 class: {names}."
-            )
-        counts = np.bincount(ranks, minlength=len(names))
-        if empty := [names[k] for k in np.flatnonzero(counts == 0)]:
-            raise TooFewDaysError(
-                f"No complete row has the level {listed(empty)}, so it can have no score. Leave "
-                "it out, or join it to a neighbour with merge=."
-            )
-        self._levels, self._counts, self._ordered = levels, counts, bool(self.ordered)
-        self._estimates = fit = self._columns.fit(ranks, self._ordered)
-        self._sorted = np.argsort(names, kind="stable")
-        self.classes_, self.class_order_ = np.array(names)[self._sorted], names
-        self.intercepts_, self.scores_, self.coef_ = fit.intercepts, fit.scores, fit.slopes
-        self.covariance_, self.log_likelihood_ = fit.covariance, fit.log_likelihood
-        self.rescaled_scores_ = tables.rescaled(fit.scores)
-        self.identified_ = fit.converged and not self._columns.doubt(fit)
-        self.proposed_merge_ = [
-            [level for rank in run for level in levels.groups[rank]]
-            for run in tables.near_neighbours(fit.scores, tolerance)
-        ]
-        return self
-
     def _all_merges(self) -> list[list[Any]]:
-        merged = self._levels.merged(self._levels.groups + self.proposed_merge_)
+        merged = self._model.levels.merged(self._model.levels.groups + self.proposed_merge_)
         return [group for group in merged.groups if len(group) > 1]
 
-    def _read(self, X: Any, confounders: Any, **others: Any) -> ModelFrame:
+    def _read(self, X: ArrayLike, confounders: ArrayLike | None, **others: Any) -> ModelFrame:
         given = self._tables(X, confounders=confounders, **others)
         return self._specification.read(given)
 
@@ -258,6 +262,26 @@ class OrderedStereotype(AdjustedClassifier):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # one direction cannot part classes in any layout
         return tags
+
+
+def _attributes(model: StereotypeModel) -> dict[str, object]:
+    fit, names = model.estimates, model.levels.names
+    by_name = np.argsort(names, kind="stable")
+    return {
+        "_model": model,
+        "_sorted": by_name,
+        "classes_": np.array(names)[by_name],
+        "class_order_": names,
+        "terms_": model.columns.names,
+        "intercepts_": fit.intercepts,
+        "scores_": fit.scores,
+        "rescaled_scores_": tables.rescaled(fit.scores),
+        "coef_": fit.slopes,
+        "covariance_": fit.covariance,
+        "log_likelihood_": fit.log_likelihood,
+        "identified_": fit.converged and not model.columns.doubt(fit),
+        "proposed_merge_": model.proposed_merge,
+    }
 
 
 def _terms(study: Study) -> Floats:

@@ -1,20 +1,22 @@
 """The whole analysis of susceptibility to a pollutant, as one estimator."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import clone
 
-from skepi._arrays import Floats, Ints
+from skepi._arrays import Bools, Floats, Ints
+from skepi._estimator import checked_fit
 from skepi._parameters import check_choice, check_count, check_number, draw_seed
 from skepi.base import AdjustedEstimator
 from skepi.bicluster import DoubleKMeans
 from skepi.data.frame import ModelFrame
-from skepi.data.inputs import one_column
+from skepi.data.inputs import one_column, training_tables
 from skepi.data.table import Table
 from skepi.data.variables import Variable
 from skepi.exceptions import SkepiError, listed
@@ -24,7 +26,7 @@ from skepi.genetics.levels import has_order, in_order
 from skepi.genetics.snps.genotypes import GenotypeCoder
 from skepi.genetics.snps.selection import Growth
 from skepi.genetics.susceptibility import groups as grouping
-from skepi.genetics.susceptibility.crossfit import Learner, deal_folds
+from skepi.genetics.susceptibility.crossfit import Learner, stratified_folds
 from skepi.genetics.susceptibility.effects import Sample
 from skepi.genetics.susceptibility.odds import (
     confounder_table,
@@ -32,7 +34,7 @@ from skepi.genetics.susceptibility.odds import (
     sample_of,
     specification_of,
 )
-from skepi.genetics.susceptibility.report import Finding
+from skepi.genetics.susceptibility.report import Finding, Report, snp_table
 from skepi.genetics.susceptibility.tables import SusceptibilityTables
 
 _SEVERITY = Variable("y", "label", "y")
@@ -101,6 +103,11 @@ class SusceptibilityAnalysis(SusceptibilityTables, AdjustedEstimator):
         The last two are None if that step was not needed.
     exposures_, dropped_rows_, adjust_
 
+    References
+    ----------
+    *Modeling Unobserved Heterogeneity in Susceptibility to Ambient Benzo[a]pyrene Concentration
+    among Children with Allergic Asthma Using an Unsupervised Learning Algorithm*.
+
     Examples
     --------
     >>> from skepi.simulate import make_susceptibility
@@ -136,7 +143,7 @@ class SusceptibilityAnalysis(SusceptibilityTables, AdjustedEstimator):
         confounder_interactions: bool = False,
         log: bool = True,
         traits: Any = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
         self.exposure = exposure
         self.snps = snps
@@ -161,61 +168,73 @@ class SusceptibilityAnalysis(SusceptibilityTables, AdjustedEstimator):
         self.traits = traits
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, confounders: Any = None, strata: Any = None) -> Self:
+    @checked_fit
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        confounders: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+    ) -> Self:
         """``y`` is the severity, as numbers or an ordered categorical. The lowest are controls."""
-        return self._fit_or_keep(X, y=y, confounders=confounders, strata=strata)
-
-    def _specification_of(self, tables: dict[str, Table]) -> Specification:
-        specification = specification_of(tables, self.exposure, self.adjust)
-        column, labels = tables["y"].column("y"), tables["y"].labels("y")
-        if not has_order(column, labels) or len(labels.categories) > _MOST_LEVELS:
-            raise SkepiError(
-                f"y must be at most {_MOST_LEVELS} levels of severity, as numbers or an ordered "
-                f"categorical with the controls lowest, unlike {listed(labels.categories)}."
-            )
-        self._levels = in_order(column, labels)
-        return replace(specification, outcome=_SEVERITY)
-
-    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
+        given = training_tables(X, y=y, confounders=confounders, strata=strata)
+        specification = specification_of(given, self.exposure, self.adjust)
+        specification = replace(specification, outcome=_SEVERITY)
+        table, levels = given["X"], _levels_of(given["y"])
         seed = draw_seed(self.random_state)
         growth = Growth.of(self.n_leaves, self.max_leaves, self.min_leaf, seed)
         check_choice("risk_allele", self.risk_allele, ["exposure", "cases", "minor"])
         check_choice("candidates", self.candidates, ["all", "cluster"])
-        extras = self._extras(table)
-        readings = frame.readings | {v: v.read(table) for v in extras.values()}
-        frame = replace(frame, readings=readings)
-        traits = self._traits_of(table, specification)
-        frame, counts = self._genotypes(table, frame.usable(), traits)
-        study = self._study_of(table, specification, frame)
-        read = {name: study.frame.readings[variable] for name, variable in extras.items()}
-        if "groups" in extras:
-            column, labels = table.column(extras["groups"].name), read["groups"]
-            read["groups"] = labels.set_categories(
-                in_order(column, labels), has_order(column, labels)
-            )
+        extras, traits = self._extras(table), self._traits_of(table, specification)
+        frame = specification.read(given)
+        frame.readings.update({variable: variable.read(table) for variable in extras.values()})
+        coder, frame, counts = self._genotypes(table, frame.usable(), traits)
+        specification, study = specification.fit(frame)
 
-        severity = study.frame.readings[_SEVERITY].set_categories(self._levels)
-        sample = sample_of(study, severity.codes > 0, self.log, read.get("cluster"))
-        severity, self.confounders_ = severity.remove_unused_categories(), None
+        labels = _labels_of(table, study.frame, extras)
+        severity = study.frame.readings[_SEVERITY].set_categories(levels)
+        sample = sample_of(study, severity.codes > 0, self.log, labels.get("cluster"))
+        severity, selection, case = severity.remove_unused_categories(), None, sample.case
         if self.min_change is not None:
-            self.confounders_, kept = confounder_table(sample, study, self.min_change)
+            selection, kept = confounder_table(sample, study, self.min_change)
             sample = replace(sample, confounders=sample.confounders[:, kept])
-        self._severity_table = grouping.score_severity(
-            severity, sample, self.stereotype, self.merge_tolerance
-        )
-        groups = self._group(counts[sample.case], severity[sample.case], read, sample, seed)
+        scored = grouping.score_severity(severity, sample, self.stereotype, self.merge_tolerance)
+        scores = scored.merged_score.to_numpy()[severity.codes[case]]
+        clusters = self._bicluster(counts[case], coder.columns_, scores, seed)
+        groups = self._groups(clusters, scores, severity, labels, case)
         folds = self._folds(groups.codes, sample, seed)
-        columns = self.clusters_.column_labels_ if self.candidates == "cluster" else None
+        columns = clusters.column_labels_ if clusters and self.candidates == "cluster" else None
         learner = Learner(growth, self.risk_allele, columns)
-        findings = {
-            group: Finding.of(~sample.case | (groups == group), sample, counts, learner, folds)
-            for group in groups.categories[1:]
-        }
-        self._remember(table, left_out(study.frame.dropped, sample))
-        self.folds_ = None if folds is None else frame.in_place(folds, -1)
-        self._crossed, self._log = self.confounder_interactions, self.log
-        self._keep(table, study, traits, severity, groups, findings)
-        return self
+        report = Report(
+            exposure=study.exposures[:, 0],
+            log=self.log,
+            crossed=self.confounder_interactions,
+            severity=severity,
+            severity_table=scored,
+            groups=groups,
+            traits=pd.DataFrame({t: table.column(t)[frame.rows] for t in traits}, range(len(case))),
+            findings={
+                group: Finding.of(~case | (groups == group), sample, counts, learner, folds)
+                for group in groups.categories[1:]
+            },
+        )
+
+        cross_fitted, in_sample = report.scores(frame, table.index)
+        return self._store(
+            table,
+            specification,
+            study,
+            _report=report,
+            coder_=coder,
+            clusters_=clusters,
+            confounders_=selection,
+            groups_=pd.Categorical.from_codes(frame.in_place(groups.codes, -1), dtype=groups.dtype),
+            folds_=None if folds is None else frame.in_place(folds, -1),
+            snps_=snp_table(report.findings, coder.snps_.loc[coder.columns_]),
+            scores_=cross_fitted,
+            naive_scores_=in_sample,
+            dropped_rows_=left_out(study.frame.dropped, sample),
+        )
 
     def _extras(self, table: Table) -> dict[str, Variable]:
         extras = {}
@@ -236,8 +255,8 @@ class SusceptibilityAnalysis(SusceptibilityTables, AdjustedEstimator):
 
     def _genotypes(
         self, table: Table, frame: ModelFrame, traits: list[str]
-    ) -> tuple[ModelFrame, Floats]:
-        """The counts, without the people who have no call at all."""
+    ) -> tuple[GenotypeCoder, ModelFrame, Floats]:
+        """The fitted coder, and the rows and counts without the people who have no call at all."""
         if not isinstance(self.coder, GenotypeCoder | None):
             raise SkepiError(f"coder must be a GenotypeCoder, not {self.coder!r:.60}.")
         coder = GenotypeCoder() if self.coder is None else clone(self.coder)
@@ -257,34 +276,44 @@ class SusceptibilityAnalysis(SusceptibilityTables, AdjustedEstimator):
                     raise SkepiError(
                         f"The column {name!r} is equal to y. Name the SNPs with snps=."
                     )
-        self.coder_ = coder.set_params(columns=snps).fit(table.data)
-        counts = np.asarray(self.coder_.transform(table.data))[frame.rows]
-        called = ~np.isnan(counts).all(axis=1)
-        return frame.take(called, +Counter({"no calls": int((~called).sum())})), counts[called]
+        coder.set_params(columns=snps).fit(table.data)
+        counts = np.asarray(coder.transform(table.data))[frame.rows]
+        called = np.asarray(~np.isnan(counts).all(axis=1))
+        frame = frame.take(called, +Counter({"no calls": int((~called).sum())}))
+        return coder, frame, counts[called]
 
-    def _group(
-        self, counts: Floats, severity: Any, read: dict[str, Any], sample: Sample, seed: int
-    ) -> pd.Categorical:
-        """``counts`` and ``severity`` are the cases'."""
-        scores = self._severity_table.merged_score.to_numpy()[severity.codes]
+    def _bicluster(
+        self, counts: Floats, snps: list[str], scores: Floats, seed: int
+    ) -> DoubleKMeans | None:
+        """Of the cases, if their groups or the candidate SNPs depend on it."""
         n_groups, n_scores = check_count("n_groups", self.n_groups), len(np.unique(scores.round(6)))
         weight = counts.shape[1] if self.outcome_weight is None else self.outcome_weight
         guided = check_number("outcome_weight", weight, 0, closed="left") > 0
-        self.clusters_: Any = None
-        if self.groups is None or self.candidates == "cluster":
-            self.clusters_ = DoubleKMeans(
-                min(n_groups, n_scores) if guided else n_groups,
-                self.n_column_clusters,
-                outcome_weight=weight * (n_scores > 1),
-                random_state=seed,
-            ).fit(pd.DataFrame(counts, columns=self.coder_.columns_), scores)
-        if self.groups is None:
-            found = grouping.clustered_groups(self.clusters_.row_labels_, scores)
+        if self.groups is not None and self.candidates != "cluster":
+            return None
+        return DoubleKMeans(
+            min(n_groups, n_scores) if guided else n_groups,
+            self.n_column_clusters,
+            outcome_weight=weight * (n_scores > 1),
+            random_state=seed,
+        ).fit(pd.DataFrame(counts, columns=snps), scores)
+
+    def _groups(
+        self,
+        clusters: DoubleKMeans | None,
+        scores: Floats,
+        severity: pd.Categorical,
+        labels: dict[str, pd.Categorical],
+        case: Bools,
+    ) -> pd.Categorical:
+        """Everyone's group. ``clusters`` and ``scores`` are of the cases alone."""
+        if clusters and self.groups is None:
+            found = grouping.clustered_groups(clusters.row_labels_, scores)
         elif isinstance(self.groups, Mapping):
-            found = grouping.mapped_groups(severity, self.groups)
+            found = grouping.mapped_groups(severity[case], self.groups)
         else:
-            found = read["groups"][sample.case]
-        return grouping.with_controls(found, sample.case)
+            found = labels["groups"][case]
+        return grouping.with_controls(found, case)
 
     def _folds(self, groups: Ints, sample: Sample, seed: int) -> Ints | None:
         if self.n_folds is None:
@@ -295,4 +324,27 @@ class SusceptibilityAnalysis(SusceptibilityTables, AdjustedEstimator):
                 f"n_folds={self.n_folds} is more than the {n_units} matched sets or people. Lower "
                 "it, or move a factor with few levels from strata to the formula."
             )
-        return deal_folds(groups, sample.sets, self.n_folds, np.random.default_rng(seed))
+        return stratified_folds(groups, sample.sets, self.n_folds, np.random.default_rng(seed))
+
+
+def _levels_of(y: Table) -> list[Hashable]:
+    column, labels = y.column("y"), y.labels("y")
+    if not has_order(column, labels) or len(labels.categories) > _MOST_LEVELS:
+        raise SkepiError(
+            f"y must be at most {_MOST_LEVELS} levels of severity, as numbers or an ordered "
+            f"categorical with the controls lowest, unlike {listed(labels.categories)}."
+        )
+    return in_order(column, labels)
+
+
+def _labels_of(
+    table: Table, frame: ModelFrame, extras: dict[str, Variable]
+) -> dict[str, pd.Categorical]:
+    """The columns of clusters and of groups. The groups keep the order that their column has."""
+    labels = {name: frame.readings[variable] for name, variable in extras.items()}
+    if "groups" in extras:
+        column, groups = table.column(extras["groups"].name), labels["groups"]
+        labels["groups"] = groups.set_categories(
+            in_order(column, groups), has_order(column, groups)
+        )
+    return labels

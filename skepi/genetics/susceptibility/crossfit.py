@@ -62,7 +62,9 @@ class Learner:
         return np.flatnonzero(labels == np.abs(differences).argmax())
 
 
-def deal_folds(groups: Ints, sets: Ints | None, n_folds: int, rng: np.random.Generator) -> Ints:
+def stratified_folds(
+    groups: Ints, sets: Ints | None, n_folds: int, rng: np.random.Generator
+) -> Ints:
     """Each row's fold. Matched sets stay whole, and each group's are spread evenly."""
     units = np.arange(len(groups)) if sets is None else np.unique(sets, return_inverse=True)[1]
     kinds = np.zeros(units.max() + 1, dtype=int)

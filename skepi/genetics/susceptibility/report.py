@@ -1,13 +1,15 @@
 """What a susceptibility analysis found in each group of cases, and its tables."""
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Floats, Ints
+from skepi.data.frame import ModelFrame
 from skepi.genetics.susceptibility.crossfit import (
     Learner,
     ScoreRule,
@@ -92,7 +94,33 @@ class Finding:
         return score_bands(self.alleles[self.sample.case].round())
 
 
-def snp_table(findings: dict[Any, Finding], snps: pd.DataFrame) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Report:
+    """The ``findings`` by group of cases, with what the tables need of each row of the study.
+
+    ``exposure`` is in its own units. ``crossed`` is ``confounder_interactions``.
+    """
+
+    exposure: Floats
+    log: bool
+    crossed: bool
+    severity: pd.Categorical
+    severity_table: pd.DataFrame
+    groups: pd.Categorical
+    traits: pd.DataFrame
+    findings: dict[Hashable, Finding]
+
+    def scores(self, frame: ModelFrame, index: pd.Index | None) -> list[pd.DataFrame]:
+        """The cross-fitted scores and the in-sample ones, on all the given rows."""
+        fitted, naive = np.full((2, frame.n_given, len(self.findings)), np.nan)
+        for j, found in enumerate(self.findings.values()):
+            naive[frame.rows[found.rows], j] = found.alleles
+            if found.scores is not None:
+                fitted[frame.rows[found.rows], j] = found.scores.values
+        return [pd.DataFrame(scores, index, list(self.findings)) for scores in (fitted, naive)]
+
+
+def snp_table(findings: dict[Hashable, Finding], snps: pd.DataFrame) -> pd.DataFrame:
     """Every SNP that any tree chose. ``snps`` has the ``major`` and ``minor`` of each candidate."""
     rows = []
     for group, found in findings.items():
@@ -107,7 +135,9 @@ def snp_table(findings: dict[Any, Finding], snps: pd.DataFrame) -> pd.DataFrame:
     return table.set_index(columns[:2])
 
 
-def group_table(findings: dict[Any, Finding], severity: Any, snps: pd.Index) -> pd.DataFrame:
+def group_table(
+    findings: dict[Hashable, Finding], severity: pd.Categorical, snps: pd.Index
+) -> pd.DataFrame:
     """Each group's cases by level of severity, its in-sample SNPs and its lowest high score."""
     rows = {}
     for group, found in findings.items():
@@ -122,7 +152,7 @@ def group_table(findings: dict[Any, Finding], severity: Any, snps: pd.Index) -> 
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="group"))
 
 
-def band_table(findings: dict[Any, Finding]) -> pd.DataFrame:
+def band_table(findings: dict[Hashable, Finding]) -> pd.DataFrame:
     rows = [
         (group, band, n, n / found.sample.case.sum())
         for group, found in findings.items()

@@ -1,15 +1,16 @@
 """The results of ``SusceptibilityAnalysis``, as data frames and figures."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skepi._arrays import Ints
 from skepi._parameters import error_rate
-from skepi.data.study import Study
-from skepi.data.table import Table
 from skepi.genetics.plot import ScoreDisplay
+from skepi.genetics.snps.genotypes import GenotypeCoder
 from skepi.genetics.susceptibility import report
 from skepi.genetics.susceptibility.describe import cluster_table
 from skepi.genetics.susceptibility.effects import EFFECTS
@@ -17,19 +18,24 @@ from skepi.genetics.susceptibility.odds import Step, effect_table, modelled, unt
 from skepi.inference.plot import ForestDisplay, conventional
 from skepi.plotting.display import state_level
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 
 class SusceptibilityTables:
     """The part of ``SusceptibilityAnalysis`` that reports."""
 
-    coder_: Any
-    folds_: Any
+    coder_: GenotypeCoder
+    folds_: Ints | None
     exposures_: list[str]
-    _severity_table: pd.DataFrame
-    _crossed: bool
-    _log: bool
+    _report: report.Report
 
     def summary(
-        self, confidence_level: float = 0.95, *, per: Any = 1, trim: bool = False
+        self,
+        confidence_level: float = 0.95,
+        *,
+        per: float | Mapping[str, float] | str = 1,
+        trim: bool = False,
     ) -> pd.DataFrame:
         """The table of ``odds_ratios``, cross-fitted, with the in-sample figures as ``naive_``.
 
@@ -39,20 +45,26 @@ class SusceptibilityTables:
         return self._effects(EFFECTS, confidence_level, per, trim)
 
     def _effects(
-        self, names: tuple[str, ...], confidence_level: float, per: Any, trim: bool
+        self,
+        names: tuple[str, ...],
+        confidence_level: float,
+        per: float | Mapping[str, float] | str,
+        trim: bool,
     ) -> pd.DataFrame:
         check_is_fitted(self)
-        alpha = error_rate(confidence_level)
-        step = Step.of(per, self.exposures_[0], modelled(self._exposure, self._log), self._log)
-        kept = untrimmed(self._exposure) if trim else np.ones(len(self._exposure), dtype=bool)
-        both = {name: found.effects(kept, self._crossed) for name, found in self._findings.items()}
+        alpha, result = error_rate(confidence_level), self._report
+        step = Step.of(per, self.exposures_[0], modelled(result.exposure, result.log), result.log)
+        kept = untrimmed(result.exposure) if trim else np.ones(len(result.exposure), dtype=bool)
+        both = {name: f.effects(kept, result.crossed) for name, f in result.findings.items()}
         fitted, naive = (
             effect_table({k: v[i] for k, v in both.items()}, alpha, step.size, names)
             for i in (0, 1)
         )
         return step.stated(pd.concat([fitted, naive.add_prefix("naive_")], axis=1))
 
-    def interaction_test(self, confidence_level: float = 0.95, *, per: Any = 1) -> pd.DataFrame:
+    def interaction_test(
+        self, confidence_level: float = 0.95, *, per: float | Mapping[str, float] | str = 1
+    ) -> pd.DataFrame:
         """For each group, what one SD of score multiplies the exposure's odds ratio by.
 
         These are rows of ``summary``, with ``holm_p_value``, which allows for testing several
@@ -65,29 +77,31 @@ class SusceptibilityTables:
             report.holm(table.p_value.to_numpy()),
         )
         return table.assign(
-            folds_with_snps=[sum(map(bool, f.fold_rules)) for f in self._findings.values()],
-            inflation=[found.inflation for found in self._findings.values()],
+            folds_with_snps=[sum(map(bool, f.fold_rules)) for f in self._report.findings.values()],
+            inflation=[found.inflation for found in self._report.findings.values()],
         )
 
     def severity_table(self) -> pd.DataFrame:
         """Each level's size and score, before and after neighbours are merged."""
         check_is_fitted(self)
-        return self._severity_table.copy()
+        return self._report.severity_table.copy()
 
     def trait_table(self) -> pd.DataFrame:
         """The ``cluster_table`` of the traits, for the controls and each group of cases."""
         check_is_fitted(self)
-        return cluster_table(self._traits, self._groups)
+        return cluster_table(self._report.traits, self._report.groups)
 
     def group_table(self) -> pd.DataFrame:
         """Each group's cases by severity, its in-sample SNPs, and its lowest high score."""
         check_is_fitted(self)
-        return report.group_table(self._findings, self._severity, pd.Index(self.coder_.columns_))
+        return report.group_table(
+            self._report.findings, self._report.severity, pd.Index(self.coder_.columns_)
+        )
 
     def score_table(self) -> pd.DataFrame:
         """The cases in each quartile of in-sample score, for the groups that have one."""
         check_is_fitted(self)
-        return report.band_table(self._findings)
+        return report.band_table(self._report.findings)
 
     def band_table(self) -> pd.DataFrame:
         """The ``cluster_table`` by those quartiles, with columns by ``group`` and ``score``.
@@ -95,10 +109,11 @@ class SusceptibilityTables:
         The exposure is not in it, since the score was chosen to go with it.
         """
         check_is_fitted(self)
-        traits = [name for name in self._traits if name not in self.exposures_]
+        traits, groups = self._report.traits, self._report.groups
+        names = [name for name in traits if name not in self.exposures_]
         tables = {
-            group: cluster_table(self._traits[self._groups == group], found.bands, columns=traits)
-            for group, found in self._findings.items()
+            group: cluster_table(traits[groups == group], found.bands, columns=names)
+            for group, found in self._report.findings.items()
             if found.rule
         }
         return pd.concat(tables, axis=1, names=["group", "score"]) if tables else pd.DataFrame()
@@ -115,7 +130,12 @@ class SusceptibilityTables:
         }
 
     def plot_forest(
-        self, *, confidence_level: float = 0.95, naive: bool = False, per: Any = 1, ax: Any = None
+        self,
+        *,
+        confidence_level: float = 0.95,
+        naive: bool = False,
+        per: float | Mapping[str, float] | str = 1,
+        ax: "Axes | None" = None,
     ) -> ForestDisplay:
         """Draw the ratios of ``summary``; with ``naive`` or without folds, the in-sample ones."""
         table = self.summary(confidence_level, per=per)
@@ -126,33 +146,6 @@ class SusceptibilityTables:
         state_level(display.ax_, confidence_level)
         return display
 
-    def plot_scores(self, *, ax: Any = None) -> ScoreDisplay:
+    def plot_scores(self, *, ax: "Axes | None" = None) -> ScoreDisplay:
         """Draw the in-sample counts of risk alleles, in the cases and controls of each group."""
         return ScoreDisplay.from_estimator(self, ax=ax)
-
-    def _keep(
-        self,
-        table: Table,
-        study: Study,
-        traits: list[str],
-        severity: pd.Categorical,
-        groups: pd.Categorical,
-        findings: dict[Any, report.Finding],
-    ) -> None:
-        frame = study.frame
-        self._exposure, self._findings = study.exposures[:, 0], findings
-        self._severity, self._groups = severity, groups
-        self._traits = pd.DataFrame(
-            {name: table.column(name)[frame.rows] for name in traits}, range(len(groups))
-        )
-        self.groups_ = pd.Categorical.from_codes(
-            frame.in_place(groups.codes, -1), dtype=groups.dtype
-        )
-        self.snps_ = report.snp_table(findings, self.coder_.snps_.loc[self.coder_.columns_])
-        scores, naive = np.full((2, frame.n_given, len(findings)), np.nan)
-        for j, found in enumerate(findings.values()):
-            naive[frame.rows[found.rows], j] = found.alleles
-            if found.scores is not None:
-                scores[frame.rows[found.rows], j] = found.scores.values
-        self.scores_ = pd.DataFrame(scores, table.index, list(findings))
-        self.naive_scores_ = pd.DataFrame(naive, table.index, list(findings))
