@@ -72,12 +72,12 @@ def cost(n_days):
         fit = timed(lambda: model.fit(city.frame, city.frame.deaths))[1]
         clusters, _, pickled = len(model.summary()), model.profiles(), len(pickle.dumps(model))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        chains = model._run.chains
-        sweeps = seconds(lambda: [chain.step() for chain in chains for _ in range(25)], 5)
+        samplers = [chain.sampler for chain in model._run.chains]
+        sweeps = seconds(lambda: [sampler.step() for sampler in samplers for _ in range(25)], 5)
     return {
         "clusters": clusters,
         "fit, s": fit,
-        "sweep, ms": 1000 * sweeps / (25 * len(chains)),
+        "sweep, ms": 1000 * sweeps / (25 * len(samplers)),
         "process, MB": peak / 2 ** (20 if sys.platform == "darwin" else 10),
         "pickle, MB": pickled / 2**20,
     }

@@ -2,18 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
-from skepi._estimator import stops_searches
+from skepi._estimator import checked_fit, stops_searches
 from skepi._parameters import check_count, check_number, draw_seed, error_rate, generator
 from skepi.data.frame import ModelFrame
-from skepi.data.inputs import required
+from skepi.data.inputs import required, training_tables
 from skepi.data.study import Study
 from skepi.data.table import Table, table_as_fitted
 from skepi.exceptions import SkepiError
@@ -30,6 +31,9 @@ from skepi.profile.posterior import Posterior
 from skepi.profile.prediction import NewDays
 from skepi.profile.priors import Priors
 from skepi.profile.sampler.runs import Run, sensitivity, starts_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class ProfileRegressionDP(CountRegressor):
@@ -72,6 +76,17 @@ class ProfileRegressionDP(CountRegressor):
     exposures_, dropped_rows_, adjust_
         As in ``AdjustedPoissonRegressor``.
 
+    References
+    ----------
+    Pirani et al. (2015). Analysing the health effects of simultaneous exposure to physical and
+    chemical properties of airborne particles.
+
+    Escobar and West (1995). Bayesian density estimation and inference using mixtures. Journal of
+    the American Statistical Association 90, 577-588.
+
+    Dahl (2005). Sequentially-allocated merge-split sampler for conjugate and nonconjugate
+    Dirichlet process mixture models. Technical report, Texas A&M University.
+
     Examples
     --------
     >>> from skepi.simulate import make_profiles
@@ -81,12 +96,15 @@ class ProfileRegressionDP(CountRegressor):
     3
     """
 
+    _run: Run
+    exposures_: list[str]
+
     def __init__(
         self,
         exposures: Any = None,
         *,
         adjust: Adjustment | None = None,
-        log: Any = False,
+        log: bool | str | Sequence[str] = False,
         priors: Priors | None = None,
         n_chains: int = 4,
         n_warmup: int = 1000,
@@ -94,7 +112,7 @@ class ProfileRegressionDP(CountRegressor):
         initial_clusters: int | Sequence[int] = (1, 30, 10, 20),
         date: str | None = None,
         n_jobs: int | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
         self.exposures = exposures
         self.adjust = adjust
@@ -108,8 +126,14 @@ class ProfileRegressionDP(CountRegressor):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
+    @checked_fit
     def fit(
-        self, X: Any, y: Any = None, confounders: Any = None, strata: Any = None, offset: Any = None
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        confounders: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
     ) -> Self:
         """Sample the posterior. Without ``y``, the days are clustered by their exposures alone.
 
@@ -121,7 +145,21 @@ class ProfileRegressionDP(CountRegressor):
             raise SkepiError(
                 "Without y there is nothing to adjust. Pass y, or drop the adjustment."
             )
-        return self._fit_or_keep(X, y=y, **params)
+        priors = Priors() if self.priors is None else self.priors
+        if not isinstance(priors, Priors):
+            raise SkepiError(f"priors must be a skepi.profile.Priors, not {priors!r:.60}.")
+        n_chains = check_count("n_chains", self.n_chains)
+        lengths = check_count("n_warmup", self.n_warmup, 0), check_count("n_draws", self.n_draws)
+
+        tables = training_tables(X, y=y, **params)
+        specification = self._specification_of(tables)
+        logged = self._logged(tables["X"], specification)
+        specification, study = specification.fit(specification.read(tables))
+        model = ProfileModel.of(study, logged, priors)
+        starts = starts_of(model, self.initial_clusters, n_chains, *lengths)
+        run = Run.of(model, starts, *lengths, draw_seed(generator(self.random_state)), self.n_jobs)
+        run.posterior.check_convergence()
+        return self._store(tables["X"], specification, study, **_attributes(run))
 
     def resume(self, n_draws: int = 1000, *, discard: bool = False) -> Self:
         """Run each chain on for ``n_draws`` more, from where it stopped.
@@ -130,7 +168,10 @@ class ProfileRegressionDP(CountRegressor):
         warm-up, and the partition is found anew.
         """
         check_is_fitted(self)
-        return self._adopt(self._run.resumed(check_count("n_draws", n_draws), discard, self.n_jobs))
+        run = self._run.resumed(check_count("n_draws", n_draws), discard, self.n_jobs)
+        run.posterior.check_convergence()
+        self.__dict__.update(_attributes(run))
+        return self
 
     def summary(
         self, confidence_level: float = 0.95, *, reference: int | None = None
@@ -168,7 +209,7 @@ class ProfileRegressionDP(CountRegressor):
         return self._with_counts().confounder_curves(error_rate(confidence_level))
 
     def sensitivity(
-        self, *, concentrations: Sequence[Any] = ((1.0, 2.0), (4.0, 1.0))
+        self, *, concentrations: Sequence[tuple[float, float] | float] = ((1.0, 2.0), (4.0, 1.0))
     ) -> pd.DataFrame:
         """Refit under other priors of the concentration, and from 1 and from 30 clusters alone.
 
@@ -179,16 +220,16 @@ class ProfileRegressionDP(CountRegressor):
         return sensitivity(self._run, concentrations, self.n_jobs)
 
     @stops_searches
-    def predict_membership(self, X: Any) -> Floats:
+    def predict_membership(self, X: ArrayLike) -> Floats:
         """Each day's probability of each representative cluster, from its exposures alone."""
         return self._new_days(X).membership()
 
-    def apply(self, X: Any) -> Ints:
+    def apply(self, X: ArrayLike) -> Ints:
         """Each day's most probable representative cluster, from its exposures alone."""
         return self.predict_membership(X).argmax(axis=1)
 
     @stops_searches
-    def predict_rate_ratio(self, X: Any) -> Floats:
+    def predict_rate_ratio(self, X: ArrayLike) -> Floats:
         """The posterior mean rate ratio against the average training day, from the exposures."""
         self._with_counts()
         return self._new_days(X).rate_ratios()
@@ -196,10 +237,10 @@ class ProfileRegressionDP(CountRegressor):
     @stops_searches
     def predict_interval(
         self,
-        X: Any,
-        confounders: Any = None,
-        strata: Any = None,
-        offset: Any = None,
+        X: ArrayLike,
+        confounders: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
         *,
         confidence_level: float = 0.95,
     ) -> pd.DataFrame:
@@ -216,11 +257,11 @@ class ProfileRegressionDP(CountRegressor):
 
     def check_held_out(
         self,
-        X: Any,
-        y: Any,
-        confounders: Any = None,
-        strata: Any = None,
-        offset: Any = None,
+        X: ArrayLike,
+        y: ArrayLike,
+        confounders: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
         *,
         confidence_level: float = 0.95,
     ) -> pd.DataFrame:
@@ -237,11 +278,11 @@ class ProfileRegressionDP(CountRegressor):
 
     def compare_scenarios(
         self,
-        baseline: Any,
-        scenario: Any,
-        confounders: Any = None,
-        strata: Any = None,
-        offset: Any = None,
+        baseline: ArrayLike,
+        scenario: ArrayLike | Mapping[str, float],
+        confounders: ArrayLike | None = None,
+        strata: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
         *,
         confidence_level: float = 0.95,
     ) -> pd.DataFrame:
@@ -264,7 +305,11 @@ class ProfileRegressionDP(CountRegressor):
         return prediction.compare_scenarios(posterior, study, changed, alpha)
 
     def plot(
-        self, *, confidence_level: float = 0.95, units: Any = None, ax: Any = None
+        self,
+        *,
+        confidence_level: float = 0.95,
+        units: Mapping[str, str] | None = None,
+        ax: "Axes | None" = None,
     ) -> ProfileDisplay:
         """Draw each cluster's risk and profile, with ``units`` such as ``{"no2": "ppb"}``."""
         return ProfileDisplay.from_estimator(
@@ -272,24 +317,28 @@ class ProfileRegressionDP(CountRegressor):
         )
 
     def plot_forest(
-        self, *, confidence_level: float = 0.95, reference: int | None = None, ax: Any = None
+        self,
+        *,
+        confidence_level: float = 0.95,
+        reference: int | None = None,
+        ax: "Axes | None" = None,
     ) -> ForestDisplay:
         """Draw the ratios of ``summary``."""
         return ForestDisplay.from_estimator(
             self, confidence_level=confidence_level, reference=reference, ax=ax
         )
 
-    def plot_membership(self, *, ax: Any = None) -> MembershipDisplay:
+    def plot_membership(self, *, ax: "Axes | None" = None) -> MembershipDisplay:
         """Draw each day's membership of each cluster, over time."""
         return MembershipDisplay.from_estimator(self, ax=ax)
 
     def plot_coefficients(
-        self, *, confidence_level: float = 0.95, ax: Any = None
+        self, *, confidence_level: float = 0.95, ax: "Axes | None" = None
     ) -> ConfounderDisplay:
         """Draw the confounders' coefficients, with their intervals."""
         return ConfounderDisplay.from_estimator(self, confidence_level=confidence_level, ax=ax)
 
-    def plot_traces(self, *, ax: Any = None) -> TraceDisplay:
+    def plot_traces(self, *, ax: "Axes | None" = None) -> TraceDisplay:
         """Draw each chain's draws in order."""
         return TraceDisplay.from_estimator(self, ax=ax)
 
@@ -297,31 +346,14 @@ class ProfileRegressionDP(CountRegressor):
         return replace(super()._specification_of(tables), takes_gaps=True)
 
     def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
-        if not isinstance(self.priors, Priors | None):
-            raise SkepiError(f"priors must be a skepi.profile.Priors, not {self.priors!r:.60}.")
-        logged = (
-            specification.exposures * bool(self.log)
-            if isinstance(self.log, bool | np.bool_)
-            else table.select(self.log)
-        )
-        specification.check_exposures(logged, "log")
-        n_chains = check_count("n_chains", self.n_chains)
-        lengths = check_count("n_warmup", self.n_warmup, 0), check_count("n_draws", self.n_draws)
-        study = self._study_of(table, specification, frame)
-        model = ProfileModel.of(study, specification.exposures, logged, self.priors or Priors())
-        starts = starts_of(model, self.initial_clusters, n_chains, *lengths)
-        self._remember(table, study.frame.dropped)
-        return self._adopt(
-            Run.of(model, starts, *lengths, draw_seed(generator(self.random_state)), self.n_jobs)
-        )
+        raise NotImplementedError
 
-    def _adopt(self, run: Run) -> Self:
-        posterior, frame = run.posterior, run.posterior.model.study.frame
-        membership = frame.in_place(posterior.membership())
-        self._run, self.posterior_ = run, dict(posterior.arrays)
-        self.labels_, self.membership_ = frame.in_place(posterior.labels, -1), membership
-        posterior.check_convergence()
-        return self
+    def _logged(self, table: Table, specification: Specification) -> list[str]:
+        if isinstance(self.log, bool | np.bool_):
+            return specification.exposures if self.log else []
+        logged = table.select(self.log)
+        specification.check_exposures(logged, "log")
+        return logged
 
     def _expected(self, frame: ModelFrame) -> Floats:
         posterior, study = self._with_counts(), self._specification.apply(frame)
@@ -331,7 +363,7 @@ class ProfileRegressionDP(CountRegressor):
     def _carried(self, exposures: Floats) -> Floats:
         return np.log(NewDays(self._with_counts(), exposures).rate_ratios())
 
-    def _read(self, X: Any, **given: Any) -> tuple[Table, Study]:
+    def _read(self, X: ArrayLike, **given: ArrayLike | None) -> tuple[Table, Study]:
         """The usable rows. The adjustment is fitted afresh if they come with counts."""
         tables = self._tables(X, **given)
         frame = self._specification.undated().read(tables).usable()
@@ -339,7 +371,7 @@ class ProfileRegressionDP(CountRegressor):
             self._specification.study if "y" in given else self._specification.apply
         )(frame)
 
-    def _new_days(self, X: Any) -> NewDays:
+    def _new_days(self, X: ArrayLike) -> NewDays:
         return NewDays(self._posterior(), self._read_exposures(X)[1])
 
     def _posterior(self) -> Posterior:
@@ -358,6 +390,16 @@ class ProfileRegressionDP(CountRegressor):
         tags = super().__sklearn_tags__()
         tags.regressor_tags.poor_score, tags.target_tags.required = True, False
         return tags
+
+
+def _attributes(run: Run) -> dict[str, object]:
+    posterior, frame = run.posterior, run.posterior.model.study.frame
+    return {
+        "_run": run,
+        "posterior_": dict(posterior.arrays),
+        "labels_": frame.in_place(posterior.labels, -1),
+        "membership_": frame.in_place(posterior.membership()),
+    }
 
 
 def _in_place(table: pd.DataFrame, frame: ModelFrame, given: Table) -> pd.DataFrame:

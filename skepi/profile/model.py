@@ -1,16 +1,16 @@
 """A study set up for sampling: scaled exposures and confounders, and their priors."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from skepi._arrays import Floats
+from skepi._arrays import Floats, Ints
 from skepi.data.labels import match_labels
 from skepi.data.study import Study
 from skepi.data.variables import OUTCOME
 from skepi.exceptions import TooFewDaysError, check_memory
 from skepi.inference.model import counts_of
+from skepi.profile.components.component import Component
 from skepi.profile.priors import ExposurePrior, Priors
 from skepi.profile.scale import ExposureScale
 from skepi.solver.basis import Basis
@@ -27,7 +27,7 @@ class Baseline:
 
     log_rate: float
     basis: Basis
-    columns: Any
+    columns: Ints
     centre: Floats
     spread: Floats
 
@@ -69,11 +69,9 @@ class ProfileModel:
     baseline: Baseline | None
 
     @classmethod
-    def of(
-        cls, study: Study, names: list[str], logged: list[str], priors: Priors
-    ) -> "ProfileModel":
+    def of(cls, study: Study, logged: list[str], priors: Priors) -> "ProfileModel":
         baseline = Baseline.of(study) if OUTCOME in study.frame.readings else None
-        scale = ExposureScale.of(study.exposures, names, logged)
+        scale = ExposureScale.of(study.exposures, study.exposure_names, logged)
         return cls(
             study,
             scale,
@@ -82,26 +80,20 @@ class ProfileModel:
             baseline,
         )
 
-    def start(self, starts: list[int], rng: np.random.Generator, n_warmup: int) -> list[Any]:
-        """A chain from each of these numbers of clusters."""
+    def components(self) -> list[Component]:
+        """New ones, for one chain. They load numba, so they are imported only here."""
         from skepi.profile.components.exposures import NormalExposures
         from skepi.profile.components.outcome import PoissonOutcome
-        from skepi.profile.sampler.chain import ProfileChain
 
-        study, scores = self.study, self.scale.scores(self.study.exposures)
-        settings = self.priors._of_concentration(), n_warmup
-        prior, chains = self.priors._of_outcome(), []
-        for n_clusters, own in zip(starts, rng.spawn(len(starts)), strict=True):
-            outcome = None
-            if self.baseline is not None:
-                strata = None if study.strata is None else self.strata_of(study)
-                arrays = self.baseline.expected(study), self.baseline.design(study)
-                outcome = PoissonOutcome(self.study.y, *arrays, strata, prior)
-            exposures = NormalExposures(scores, self.exposure_prior)
-            chains.append(ProfileChain.start(exposures, outcome, n_clusters, own, *settings))
-        return chains
+        study, baseline, prior = self.study, self.baseline, self.priors._of_outcome()
+        exposures = NormalExposures(self.scale.scores(study.exposures), self.exposure_prior)
+        if baseline is None:
+            return [exposures]
+        strata = None if study.strata is None else self.strata_of(study)
+        expected, design = baseline.expected(study), baseline.design(study)
+        return [exposures, PoissonOutcome(study.y, expected, design, strata, prior)]
 
-    def strata_of(self, study: Study) -> Any:
+    def strata_of(self, study: Study) -> Ints:
         known = self.study.strata
         if known is None or study.strata is None:
             return np.zeros(len(study.dense_confounders), dtype=np.intp)

@@ -1,17 +1,19 @@
 """The chains' draws, boiled down to what does not depend on how clusters are labelled."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from skepi._arrays import Floats, Ints
 from skepi.inference.chains import credible, diagnose, warn_unless_converged
 from skepi.inference.curves import curves_of
 from skepi.profile.model import ProfileModel
 from skepi.profile.representative import membership, overlap, representative_partition
+from skepi.profile.sampler.chain import Draw
 
 MOST_DETAILED = 1000
 _OF_THE_PARTITION = ["concentration", "n_clusters"]
@@ -27,25 +29,25 @@ class Posterior:
     model: ProfileModel
     labels: Ints
     arrays: dict[str, Floats]
-    detailed: list[Any]
+    detailed: list[Draw]
 
     @classmethod
     def of(
-        cls, model: ProfileModel, draws: list[list[Any]], rng: np.random.Generator
+        cls, model: ProfileModel, draws: list[list[Draw]], rng: np.random.Generator
     ) -> "Posterior":
-        detailed = _thinned([draw for chain in draws for draw in chain if draw.detail])
+        detailed = _thinned([draw for chain in draws for draw in chain if draw.detailed])
         labels = representative_partition(np.array([draw.labels for draw in detailed]), rng)
         labels = np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
         return cls(model, labels, _arrays(model, draws, labels), detailed)
 
-    def extended(self, draws: list[list[Any]]) -> "Posterior":
+    def extended(self, draws: list[list[Draw]]) -> "Posterior":
         """The earlier draws' labels are gone, so the representative clusters must stay."""
         more = _arrays(self.model, draws, self.labels)
         arrays = {
             name: np.concatenate([old, more[name]], axis=1) for name, old in self.arrays.items()
         }
         share = len(draws[0]) / arrays["n_clusters"].shape[1]
-        new = _thinned([d for chain in draws for d in chain if d.detail], share * MOST_DETAILED)
+        new = _thinned([d for chain in draws for d in chain if d.detailed], share * MOST_DETAILED)
         return replace(
             self, arrays=arrays, detailed=_thinned(self.detailed, MOST_DETAILED - len(new)) + new
         )
@@ -61,7 +63,7 @@ class Posterior:
     def membership(self) -> Floats:
         return membership(np.array([draw.labels for draw in self.detailed]), self.labels)
 
-    def overlap(self, draw: Any) -> Ints:
+    def overlap(self, draw: Draw) -> Ints:
         return overlap(draw.labels, self.labels, len(self.sizes))
 
     def pooled(self, name: str) -> Floats:
@@ -80,7 +82,7 @@ class Posterior:
 
     def profile_draws(self) -> Floats:
         """The mean of each cluster's days' centres, shaped (draws, clusters, exposures)."""
-        sums = np.array([self.overlap(draw).T @ draw.detail.means for draw in self.detailed])
+        sums = np.array([self.overlap(draw).T @ draw.values["means"] for draw in self.detailed])
         return self.model.scale.in_units(sums / self.sizes[:, None])
 
     def profiles(self, alpha: float) -> pd.DataFrame:
@@ -112,8 +114,8 @@ class Posterior:
 
     @cached_property
     def diagnostics(self) -> pd.DataFrame:
-        labels: dict[str, Any] = {
-            "cluster_rate_ratio": self.index,
+        labels: dict[str, Sequence[int] | Sequence[str]] = {
+            "cluster_rate_ratio": range(len(self.sizes)),
             "confounder_coef": self.confounders,
         }
         return diagnose(
@@ -131,28 +133,28 @@ class Posterior:
         )
 
 
-def _thinned(draws: list[Any], most: float = MOST_DETAILED) -> list[Any]:
+def _thinned(draws: list[Draw], most: float = MOST_DETAILED) -> list[Draw]:
     return [
         draws[k] for k in np.linspace(0, len(draws) - 1, min(len(draws), int(most))).astype(int)
     ]
 
 
-def _arrays(model: ProfileModel, draws: list[list[Any]], labels: Ints) -> dict[str, Floats]:
-    def each(value: Any) -> Floats:
+def _arrays(model: ProfileModel, draws: list[list[Draw]], labels: Ints) -> dict[str, Floats]:
+    def each(value: Callable[[Draw], ArrayLike]) -> Floats:
         return np.array([[value(draw) for draw in chain] for chain in draws])
 
     arrays = {
         "concentration": each(lambda d: d.concentration),
-        "n_clusters": each(lambda d: len(d.effects)),
+        "n_clusters": each(lambda d: d.n_clusters),
     }
     if model.baseline is None:
         return arrays
     sizes = np.bincount(labels)
-    sums = each(lambda draw: np.bincount(labels, draw.effects[draw.labels]))
+    sums = each(lambda draw: np.bincount(labels, draw.values["effects"][draw.labels]))
     logs = sums / sizes - sums.sum(axis=2, keepdims=True) / len(labels)
     return {
         # Clusters that a draw merges must tie, or rounding error would count as a higher risk.
         "cluster_rate_ratio": np.exp(logs.round(12)),
-        "confounder_coef": each(lambda draw: draw.coef) / model.baseline.spread,
-        "sigma": each(lambda draw: draw.sigma),
+        "confounder_coef": each(lambda draw: draw.values["coef"]) / model.baseline.spread,
+        "sigma": each(lambda draw: draw.values["sigma"]),
     } | arrays

@@ -1,7 +1,6 @@
 """New days, assigned to each draw's clusters by their exposures alone."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +14,7 @@ from skepi.families.poisson import Counts
 from skepi.inference.chains import credible
 from skepi.inference.model import counts_of
 from skepi.profile.posterior import Posterior
+from skepi.profile.sampler.chain import Draw
 from skepi.solver.fit import fit_poisson
 
 _PRIOR_DRAWS = 200
@@ -30,11 +30,11 @@ class NewDays:
         self.posterior, self.model, self.exposures = posterior, posterior.model, exposures
         self.data = Exposures.of(self.model.scale.scores(exposures))
 
-    def assigned(self) -> Iterator[tuple[Any, Floats, Floats]]:
+    def assigned(self) -> Iterator[tuple[Draw, Floats, Floats]]:
         """Each draw, its clusters' probabilities shaped (clusters, days), and the log density."""
         for draw in self.posterior.detailed:
-            roots, floor = draw.detail.roots.astype(float), self.model.exposure_prior.floor
-            logs = self.data.log_densities(draw.detail.means, roots, floor)
+            roots, floor = draw.values["roots"].astype(float), self.model.exposure_prior.floor
+            logs = self.data.log_densities(draw.values["means"], roots, floor)
             logs += np.log(np.bincount(draw.labels))[:, None]
             highest = logs.max(axis=0)
             weights = np.exp(np.maximum(logs - highest, -600))
@@ -54,7 +54,7 @@ class NewDays:
 
     def novelty(self) -> Floats:
         """The probability that each day belongs to none of the clusters seen."""
-        fresh, total = self._prior_log_density(), 0.0
+        fresh, total = self._prior_log_density(), np.zeros(len(self.exposures))
         for draw, _, log_density in self.assigned():
             total = total + 1 / (
                 1 + np.exp(np.minimum(log_density - fresh, 600)) / draw.concentration
@@ -65,7 +65,7 @@ class NewDays:
         """Each draw's expected counts."""
         baselines = self.baselines(study)
         for (draw, probabilities, _), baseline in zip(self.assigned(), baselines, strict=True):
-            yield baseline * (np.exp(draw.effects + draw.sigma**2 / 2) @ probabilities)
+            yield baseline * (_mean_rates(draw) @ probabilities)
 
     def intervals(
         self, baselines: Iterator[Floats], alpha: float, rng: np.random.Generator
@@ -77,11 +77,11 @@ class NewDays:
         for row, (draw, probabilities, _), baseline in zip(
             counts, self.assigned(), baselines, strict=True
         ):
-            expected += baseline * (np.exp(draw.effects + draw.sigma**2 / 2) @ probabilities)
+            expected += baseline * (_mean_rates(draw) @ probabilities)
             clusters = (probabilities[:-1].cumsum(axis=0) < rng.random(n_days)).sum(axis=0)
-            noise = draw.sigma * rng.standard_normal(n_days)
+            noise = draw.values["sigma"] * rng.standard_normal(n_days)
             row[:] = rng.poisson(
-                np.minimum(baseline * np.exp(draw.effects[clusters] + noise), 1e15)
+                np.minimum(baseline * np.exp(draw.values["effects"][clusters] + noise), 1e15)
             )
         table = pd.DataFrame({"expected": expected / n_draws, **credible(counts, alpha, "median")})
         return table.drop(columns="median").assign(new_cluster=self.novelty())
@@ -93,7 +93,7 @@ class NewDays:
         design, expected = baseline.design(study), baseline.expected(study)
         strata = self.model.strata_of(study)
         for draw in self.posterior.detailed:
-            yield expected * np.exp(design @ draw.coef + draw.detail.levels[strata])
+            yield expected * np.exp(design @ draw.values["coef"] + draw.values["levels"][strata])
 
     def _prior_log_density(self) -> Floats:
         """By averaging over fixed draws of the precision, with the mean integrated out."""
@@ -111,9 +111,14 @@ class NewDays:
         return np.asarray(logsumexp(logs, axis=0) - np.log(_PRIOR_DRAWS))
 
 
-def _centred(draw: Any) -> Floats:
+def _mean_rates(draw: Draw) -> Floats:
+    """The clusters' rates, averaged over the lognormal error."""
+    return np.exp(draw.values["effects"] + draw.values["sigma"] ** 2 / 2)
+
+
+def _centred(draw: Draw) -> Floats:
     """The clusters' log rates, less that of the average day."""
-    return draw.effects - draw.effects[draw.labels].mean()
+    return draw.values["effects"] - draw.values["effects"][draw.labels].mean()
 
 
 def compare_scenarios(
@@ -172,7 +177,7 @@ def held_out_intervals(
 
     def baselines() -> Iterator[Floats]:
         for draw in posterior.detailed:
-            level = draw.effects[draw.labels].mean() + draw.sigma**2 / 2
+            level = draw.values["effects"][draw.labels].mean() + draw.values["sigma"] ** 2 / 2
             yield without * np.exp(
                 spreads * rng.standard_normal(len(ratios)) - spreads**2 / 2 - level
             )

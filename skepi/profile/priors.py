@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from math import lgamma, log, pi
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from skepi._arrays import Floats
 from skepi._parameters import check_number
@@ -94,14 +95,19 @@ class Priors:
         Of the half-normal prior on sigma, which lets it reach zero.
     precision : (float, float), optional
         Instead, the shape and rate of a gamma prior on ``1 / sigma**2``.
+
+    References
+    ----------
+    Pirani et al. (2015). Analysing the health effects of simultaneous exposure to physical and
+    chemical properties of airborne particles.
     """
 
     concentration: tuple[float, float] | float = (2.0, 1.0)
-    mean: Any = None
-    mean_sd: Any = None
-    covariance: Any = None
+    mean: ArrayLike | None = None
+    mean_sd: ArrayLike | None = None
+    covariance: ArrayLike | None = None
     df: float | None = None
-    variance_floor: Any = None
+    variance_floor: ArrayLike | None = None
     effect: tuple[float, float] = (7.0, 2.5)
     coef: tuple[float, float] = (7.0, 2.5)
     sigma_scale: float = 0.5
@@ -124,7 +130,7 @@ class Priors:
         """On the scale of the ``scores``, for the exposures that are not redundant."""
         width, spread = scores.shape[1], scale.spread
 
-        def each(name: str, default: Floats, centre: Any = 0, power: int = 1) -> Floats:
+        def each(name: str, default: Floats, centre: Floats | float = 0, power: int = 1) -> Floats:
             given = getattr(self, name)
             if given is None:
                 return default
@@ -148,12 +154,12 @@ class Priors:
         return ExposurePrior(mean, mean_sd, np.ascontiguousarray(df * covariance), df, floor)
 
 
-def _pair(name: str, values: Any) -> tuple[float, float]:
+def _pair(name: str, values: ArrayLike) -> tuple[float, float]:
     first, second = _numbers(name, values, [(2,)]).tolist()
     return check_number(name, first, 0), check_number(name, second, 0)
 
 
-def _numbers(name: str, values: Any, shapes: list[tuple[int, ...]]) -> Floats:
+def _numbers(name: str, values: ArrayLike, shapes: list[tuple[int, ...]]) -> Floats:
     numbers = np.asarray(values)
     if (
         numbers.dtype.kind not in "fiu"

@@ -12,8 +12,9 @@ _MOST_CLUSTERS = 30
 def representative_partition(draws: Ints, rng: np.random.Generator) -> Ints:
     """Labels from 0, given draws of labels shaped (draws, days).
 
-    Medoids are found on one less the similarity, for the number of clusters with the best
-    silhouette. One cluster is chosen instead if its expected Binder loss is lower.
+    Partitioning around medoids (PAM; Kaufman and Rousseeuw 2005) is run on one less the posterior
+    similarity, for the number of clusters with the best silhouette. One cluster is chosen instead
+    if its expected Binder loss is lower.
     """
     draws = draws[np.linspace(0, len(draws) - 1, min(len(draws), _MOST_DRAWS)).astype(int)]
     n_days = draws.shape[1]
@@ -42,7 +43,7 @@ def representative_partition(draws: Ints, rng: np.random.Generator) -> Ints:
 
 
 def swap_medoids(distances: Floats, medoids: list[int]) -> list[int]:
-    """Make the best swap of a medoid for another day, until none lowers the total distance."""
+    """PAM's swap phase: make the best swap of a medoid, until none lowers the total distance."""
     medoids, columns = list(medoids), np.arange(len(distances))
     while True:
         own = distances[medoids].argmin(axis=0)

@@ -17,6 +17,7 @@ from skepi.profile.components.outcome import PoissonOutcome
 from skepi.profile.priors import ExposurePrior, OutcomePrior, StudentT
 from skepi.profile.sampler.chain import ProfileChain
 from skepi.profile.sampler.partition_moves import Partition
+from skepi.profile.sampler.sweep import Sampler
 from skepi.profile.sampler.umbrella import Umbrella
 from skepi.simulate import make_profiles
 from tests.profile import oracle
@@ -68,11 +69,12 @@ def compare(draws, truths=None):
 
 
 def _start(problem, rng, n_warmup=0):
-    outcome, exposures = None, NormalExposures(problem.rows, problem.exposure_prior)
+    """A sampler, and its outcome if it has one."""
+    outcome, components = None, [NormalExposures(problem.rows, problem.exposure_prior)]
     if problem.y is not None:
         arrays = problem.y, problem.expected, problem.design, problem.strata
-        outcome = PoissonOutcome(*arrays, problem.outcome_prior)
-    return ProfileChain.start(exposures, outcome, 2, rng, problem.concentration, n_warmup)
+        components.append(outcome := PoissonOutcome(*arrays, problem.outcome_prior))
+    return Sampler.init(components, 2, problem.concentration, n_warmup, rng), outcome
 
 
 def _next_draw(chain):
@@ -82,23 +84,27 @@ def _next_draw(chain):
 
 
 def whole_chain(problem, n_draws, rng, heights=(0.0, 0.0, 0.0)):
-    chain = _start(problem, rng, n_warmup=200)
+    sampler, outcome = _start(problem, rng, n_warmup=200)
+    chain = ProfileChain(sampler)
     _next_draw(chain)
-    chain.umbrella = Umbrella(64)  # enough days for a bonus at the sizes 1, 2 and 4
-    chain.umbrella.heights = np.array(heights)
-    chain.partition.favour(chain.umbrella.bonus)
-    draws, outcome, states = [], chain.outcome, []
+    sampler.umbrella = Umbrella(64)  # enough days for a bonus at the sizes 1, 2 and 4
+    sampler.umbrella.heights = np.array(heights)
+    sampler.partition.favour(sampler.umbrella.bonus)
+    draws, states = [], []
     for _ in range(n_draws):
         draws.append(draw := _next_draw(chain))
         if problem.strata is not None:
             states.append((outcome.log_rates(draw.labels), outcome.errors / outcome.sigma))
-    assert tuple(chain.umbrella.heights) == heights
+    assert tuple(sampler.umbrella.heights) == heights
 
     figures = oracle.describe_partitions(np.array([draw.labels for draw in draws]))
     if isinstance(problem.concentration, tuple):
         figures["concentration"] = [draw.concentration for draw in draws]
     if problem.y is not None:
-        rows = [(draw.effects[draw.labels], draw.coef[0], draw.sigma) for draw in draws]
+        rows = [
+            (draw.values["effects"][draw.labels], draw.values["coef"][0], draw.values["sigma"])
+            for draw in draws
+        ]
         figures |= oracle.describe_outcome(*map(np.array, zip(*rows, strict=True)))
     if states:
         log_rates, errors = np.array(states).transpose(1, 0, 2)[:, :, problem.strata == 0]
@@ -114,16 +120,16 @@ def under_umbrella(problem, n_draws, rng):
 
 def _one_move(move, problem, n_draws, rng):
     """The coefficients and errors stay at zero, so their priors must be made to match."""
-    chain, labels, effects = _start(problem, rng), [], []
-    partition, outcome = chain.partition, chain.outcome
+    sampler, outcome = _start(problem, rng)
+    partition, labels, effects = sampler.partition, [], []
     partition.favour(problem.bonus)
     if outcome is not None:
         outcome.rest[:] = 0
         outcome._refresh()
     for _ in range(200 + n_draws):
         move(partition, problem.concentration)
-        for part in partition.parts:
-            part.update(partition.labels, rng)
+        for component in partition.components:
+            component.update(partition.labels, rng)
         labels.append(partition.labels.copy())
         if outcome is not None:
             effects.append(outcome.parameters[0][partition.labels])
@@ -196,8 +202,8 @@ def _joint_chain(n_sweeps, rng):
 
     concentration, labels = rng.gamma(shape, 1 / rate), np.zeros(n, dtype=np.int64)
     for day in range(1, n):
-        pulls = np.append(np.bincount(labels[:day]), concentration)
-        labels[day] = rng.choice(len(pulls), p=pulls / pulls.sum())
+        weights = np.append(np.bincount(labels[:day]), concentration)
+        labels[day] = rng.choice(len(weights), p=weights / weights.sum())
     k = labels.max() + 1
     means = rng.normal(prior.mean, prior.mean_sd, (k, 3))
     precisions = stats.wishart.rvs(prior.df, np.linalg.inv(prior.scatter), k, rng).reshape(k, 3, 3)
@@ -214,15 +220,16 @@ def _joint_chain(n_sweeps, rng):
         outcome = PoissonOutcome(y, expected, design, None, OUTCOME_PRIOR)
         outcome.sigma, outcome.step, outcome.sigma_step = 0.3, 0.6, 0.25
         outcome.approximate(np.log((y + 1) / expected))  # from the data, never from the state
-        partition = Partition(labels, exposures, outcome, rng)
+        partition = Partition(labels, [exposures, outcome], rng)
         exposures.parameters, outcome.parameters = (means, roots), (effects,)
         outcome.coef, outcome.rest = coef, design @ coef
         outcome.sigma, outcome.errors = sigma, errors
         outcome._refresh()
-        chain = ProfileChain(partition, outcome, Umbrella(n), JOINT_CONCENTRATION, 0)
-        chain.concentration = concentration
+        sampler = Sampler(partition, Umbrella(n), JOINT_CONCENTRATION, 0, concentration)
 
-        _, concentration, effects, coef, sigma, _ = chain.step()
+        assert sampler.step().kept
+        concentration, (effects,) = sampler.concentration, outcome.parameters
+        coef, sigma = outcome.coef, outcome.sigma
         labels, errors, (means, roots) = partition.labels, outcome.errors, exposures.parameters
         own, rates = labels[0], expected * np.exp(outcome.log_rates(labels))
         white = np.einsum("tij,tj->ti", roots[labels], exposures.data.values.T - means[labels])

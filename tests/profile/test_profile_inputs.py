@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+import warnings
 from itertools import islice
 from pathlib import Path
 
@@ -104,7 +105,9 @@ def test_without_counts_it_clusters_the_exposures_alone():
 def covariances(model):
     """Of each draw's largest cluster, in the exposures' units."""
     posterior = model._run.posterior
-    roots = np.array([d.detail.roots[np.bincount(d.labels).argmax()] for d in posterior.detailed])
+    roots = np.array(
+        [d.values["roots"][np.bincount(d.labels).argmax()] for d in posterior.detailed]
+    )
     spread = posterior.model.scale.spread
     return np.linalg.inv(roots.mT @ roots) * np.outer(spread, spread)
 
@@ -159,6 +162,22 @@ def test_parameters_that_cannot_work(params, cause):
 def test_a_constant_exposure_is_named():
     with pytest.raises(SkepiError, match=r"^'pm25' is constant"):
         ProfileRegressionDP().fit(X.assign(pm25=3), Y)
+
+
+@pytest.mark.parametrize("call", [lambda m: m.fit(X[:200], Y[:200]), lambda m: m.resume(2)])
+def test_a_convergence_warning_that_is_an_error_leaves_the_model_as_it_was(call):
+    model = ProfileRegressionDP(n_chains=1, n_warmup=5, n_draws=5, random_state=0)
+    with pytest.warns(ConvergenceWarning):
+        before = dict(vars(model.fit(X, Y)))
+    with warnings.catch_warnings(action="error"), pytest.raises(ConvergenceWarning):
+        call(model)
+    assert vars(model).keys() == before.keys()
+    assert all(vars(model)[name] is value for name, value in before.items())
+
+
+def test_sample_weights_are_refused_by_name():
+    with pytest.raises(SkepiError, match="ProfileRegressionDP takes no sample_weight"):
+        ProfileRegressionDP().fit(X, Y, sample_weight=np.ones(len(Y)))
 
 
 ENDLESS_FITS = """

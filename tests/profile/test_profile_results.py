@@ -63,7 +63,7 @@ def test_the_planted_clusters_and_parameters_are_found(model, city):
 def test_summary_and_profiles_average_each_clusters_days(model):
     posterior, labels = model._run.posterior, model.labels_
     assert len(posterior.detailed) == 800
-    rates = pd.DataFrame(np.transpose([d.effects[d.labels] for d in posterior.detailed]))
+    rates = pd.DataFrame(np.transpose([d.values["effects"][d.labels] for d in posterior.detailed]))
     logs = rates.groupby(labels).mean()
     for reference, against in [(None, rates.mean()), (1, logs.loc[1])]:
         ratios, table = np.exp(logs - against), model.summary(0.8, reference=reference)
@@ -74,7 +74,7 @@ def test_summary_and_profiles_average_each_clusters_days(model):
         np.testing.assert_array_equal(table.days, np.bincount(labels))
 
     scale = posterior.model.scale
-    own = [d.detail.means[d.labels[labels == 2]].mean(axis=0) for d in posterior.detailed]
+    own = [d.values["means"][d.labels[labels == 2]].mean(axis=0) for d in posterior.detailed]
     limits = np.quantile(own, [0.5, 0.1, 0.9], axis=0) * scale.spread + scale.centre
     np.testing.assert_allclose(model.profiles(0.8).loc[2, ["mean", "lower", "upper"]], limits.T)
 
@@ -82,7 +82,10 @@ def test_summary_and_profiles_average_each_clusters_days(model):
 def test_clusters_that_a_draw_merges_tie_exactly(model):
     posterior = model._run.posterior
     one = np.zeros(500, dtype=int)
-    merged = [d._replace(labels=one, effects=d.effects[:1]) for d in posterior.detailed]
+    merged = [
+        d._replace(labels=one, values=d.values | {"effects": d.values["effects"][:1]})
+        for d in posterior.detailed
+    ]
     assert (_arrays(posterior.model, [merged], model.labels_)["cluster_rate_ratio"] == 1).all()
 
 
@@ -112,15 +115,17 @@ def by_hand(model, train, days):
     at_risk = days.population.to_numpy() * train.deaths.sum() / train.population.sum()
     for draw in model._run.posterior.detailed:
         weights = np.tile(np.bincount(draw.labels).astype(float), (len(days), 1))
-        for k, root in enumerate(draw.detail.roots.astype(float)):
+        for k, root in enumerate(draw.values["roots"].astype(float)):
             for t, (row, has) in enumerate(zip(scores, ~np.isnan(scores), strict=True)):
                 if has.any():
                     covariance = np.linalg.inv(root.T @ root)[has][:, has]
-                    mean = draw.detail.means[k, has]
+                    mean = draw.values["means"][k, has]
                     weights[t, k] *= stats.multivariate_normal.pdf(row[has], mean, covariance)
-        rates = weights @ np.exp(draw.effects) / weights.sum(axis=1)
-        expected = at_risk * rates * np.exp(design @ draw.coef + draw.sigma**2 / 2)
-        yield expected, rates / np.exp(draw.effects[draw.labels].mean())
+        rates = weights @ np.exp(draw.values["effects"]) / weights.sum(axis=1)
+        expected = (
+            at_risk * rates * np.exp(design @ draw.values["coef"] + draw.values["sigma"] ** 2 / 2)
+        )
+        yield expected, rates / np.exp(draw.values["effects"][draw.labels].mean())
 
 
 def test_predictions_follow_from_the_draws(thinned, city, train):

@@ -1,10 +1,15 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import betaln, gammaln
 from sklearn.metrics import adjusted_rand_score
 
+from skepi.profile.components.component import Component
 from skepi.profile.components.exposures import Exposures, NormalExposures
-from skepi.profile.sampler.chain import ProfileChain
+from skepi.profile.components.outcome import PoissonOutcome
+from skepi.profile.sampler.sweep import Sampler
 from tests.profile import experiments
 
 
@@ -61,10 +66,87 @@ def test_densities_are_those_of_the_observed_values():
 
 def test_a_bonus_that_holds_the_chain_is_lowered_until_draws_come():
     exposures = NormalExposures(experiments.ROWS, experiments.PRIOR)
-    chain = ProfileChain.start(exposures, None, 2, np.random.default_rng(0), 1.0, 0)
-    chain.umbrella.heights[:] = 12
-    chain.partition.favour(chain.umbrella.bonus)
-    kept = [chain.step() is not None for _ in range(2000)]
+    sampler = Sampler.init([exposures], 2, 1.0, 0, np.random.default_rng(0))
+    sampler.umbrella.heights[:] = 12
+    sampler.partition.favour(sampler.umbrella.bonus)
+    kept = [sampler.step().kept for _ in range(2000)]
     assert not any(kept[:400])
     assert np.mean(kept[-400:]) > 0.25
-    np.testing.assert_array_equal(chain.partition.bonus, chain.umbrella.bonus)
+    np.testing.assert_array_equal(sampler.partition.bonus, sampler.umbrella.bonus)
+
+
+def test_a_step_reports_the_moves_that_changed_the_state():
+    counts = experiments.COUNTS
+    outcome = PoissonOutcome(
+        counts["y"], counts["expected"], counts["design"], None, counts["outcome_prior"]
+    )
+    components = [NormalExposures(experiments.ROWS, experiments.PRIOR), outcome]
+    sampler, seen = Sampler.init(components, 2, 1.0, 50, np.random.default_rng(0)), {}
+    for sweep in range(600):
+        coef, sigma, n_clusters = outcome.coef[0], outcome.sigma, len(sampler.partition.sizes)
+        kept, accepted = sampler.step()
+        assert ("coef" in accepted) == (kept or sweep < 50)
+        assert bool(accepted.get("coef")) == (outcome.coef[0] != coef)
+        assert bool(accepted.get("sigma")) == (outcome.sigma != sigma)
+        if not accepted.get("birth") and not accepted.get("death"):
+            change = accepted.get("split", 0) - accepted.get("merge", 0)
+            assert len(sampler.partition.sizes) == n_clusters + change
+        for move, share in accepted.items():
+            seen.setdefault(move, []).append(share)
+    assert set(seen) == {"birth", "death", "split", "merge", "effects", "errors", "coef", "sigma"}
+    assert all(0 < np.mean(shares) < 1 for shares in seen.values())
+
+
+class YesOrNo(Component):
+    """One answer a day, with a uniform prior on each cluster's probability of yes."""
+
+    def __init__(self, answers):
+        self.answers = answers
+
+    def log_likelihoods(self, parameters):
+        return np.log(np.where(self.answers, parameters[0][:, None], 1 - parameters[0][:, None]))
+
+    def singleton_weights(self):
+        return np.full(len(self.answers), -0.5)  # the truth is log(1 / 2)
+
+    def weigh(self, days, labels, parameters, rng):
+        yes, no = (1 + np.bincount(labels, self.answers[days] == answer) for answer in (1, 0))
+        return parameters or (rng.beta(yes, no),), betaln(yes, no)
+
+    def update(self, labels, rng):
+        self.parameters = self.weigh(np.arange(len(labels)), labels, None, rng)[0]
+        return {}
+
+    def record(self, detailed):
+        return {}
+
+    def coordinates(self):
+        return [self.answers]
+
+    def split_proposals(self):
+        return [self.toss]
+
+    def toss(self, days, sides, uniforms, least):
+        if len(uniforms):
+            sides[2:] = uniforms[2:] < 0.5
+        return (len(days) - 2) * np.log(0.5)
+
+
+def test_components_of_another_kind_get_their_enumerated_posterior():
+    answers = np.array([[1, 1, 0, 0], [1, 1, 1, 0], [0, 0, 1, 1]])
+    exact = {}
+    for labels in product(range(4), repeat=4):
+        sizes = np.bincount(own := np.unique(labels, return_inverse=True)[1])
+        yes = np.array([np.bincount(own, row) for row in answers])
+        log_weight = gammaln(sizes).sum() + betaln(1 + yes, 1 + sizes - yes).sum()
+        exact[(own[:, None] == own).tobytes()] = np.exp(log_weight)
+
+    sampler = Sampler.init([*map(YesOrNo, answers)], 2, 1.0, 0, np.random.default_rng(0))
+    hits = []
+    for _ in range(4000):
+        assert sampler.step().kept
+        labels = sampler.partition.labels
+        hits.append([(labels[:, None] == labels).tobytes() == key for key in exact])
+    shares = np.reshape(hits, (20, -1, len(exact))).mean(axis=1)
+    truth = np.array([*exact.values()]) / sum(exact.values())
+    assert_within_monte_carlo_error(experiments.compare(shares - truth), 0.006)

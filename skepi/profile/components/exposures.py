@@ -1,19 +1,26 @@
 """Multivariate normal exposures within each cluster, with missing values."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy.special import gammaln
 
 from skepi._arrays import Floats, Ints
 from skepi.profile.components import kernels
-from skepi.profile.components.clusters import Likelihood, Parameters
+from skepi.profile.components.component import (
+    Accepted,
+    Component,
+    Parameters,
+    SplitProposal,
+    Values,
+)
 from skepi.profile.priors import ExposurePrior
 
 GUIDES = NONE, SKEWED, FLAT = range(3)
 _ROUNDS = 8
 _MOST_GUIDING = 1000
-_HEAD_START = 0.15  # the weight of a rough split's days, beside those that are dealt
+_HEAD_START = 0.15  # the weight of a rough split's days, beside those that are allocated
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,7 @@ class Exposures:
         return self.values, self.days, self.starts, self.gaps
 
 
-class NormalExposures(Likelihood):
+class NormalExposures(Component):
     """The parameters are each cluster's mean and the root of its precision.
 
     They are proposed from their posterior under a flat prior on the mean, which is conjugate.
@@ -68,14 +75,14 @@ class NormalExposures(Likelihood):
         self._by_size = steps.cumsum() - steps - powers
 
         floored = np.linalg.slogdet(prior.scatter + np.diag(prior.floor))[1]
-        self._typical = self._log_prior(rows) + prior.df / 2 * (self._log_scale - floored)
-        self._typical[np.isnan(self._typical)] = -np.inf
+        self._singleton = self._log_prior(rows) + prior.df / 2 * (self._log_scale - floored)
+        self._singleton[np.isnan(self._singleton)] = -np.inf
 
     def log_likelihoods(self, parameters: Parameters) -> Floats:
         return self.data.log_densities(parameters[0], parameters[1], self.prior.floor)
 
-    def typical_weights(self) -> Floats:
-        return self._typical
+    def singleton_weights(self) -> Floats:
+        return self._singleton
 
     def weigh(
         self, days: Ints, labels: Ints, parameters: Parameters | None, rng: np.random.Generator
@@ -88,42 +95,50 @@ class NormalExposures(Likelihood):
             parameters[0]
         )
 
-    def update(self, labels: Ints, rng: np.random.Generator) -> None:
+    def update(self, labels: Ints, rng: np.random.Generator) -> Accepted:
+        """Gibbs: each precision given its mean, and then the mean given the precision."""
         sizes, means, scatters, _ = self._moments(self._every_day, labels)
         away = means - self.parameters[0]
         scatters += sizes[:, None, None] * away[:, None] * away[:, :, None]
         df = self.prior.df + sizes
         self.parameters = self._draw(sizes, means, scatters, df, self._precision, rng)
+        return {}
 
-    def fill_gaps(self, labels: Ints, rng: np.random.Generator) -> None:
-        """They are integrated out of ``log_likelihoods``, so must be drawn after the labels."""
+    def record(self, detailed: bool) -> Values:
+        means, roots = self.parameters
+        return {"means": means, "roots": roots.astype(np.float32)} if detailed else {}
+
+    def coordinates(self) -> list[Floats]:
+        return list(self.data.values.clip(-20, 20))
+
+    def split_proposals(self) -> list[SplitProposal]:
+        return [partial(self._allocate, guide) for guide in GUIDES]
+
+    def impute(self, labels: Ints, rng: np.random.Generator) -> None:
         self.data.fill(labels, self.parameters[0], self.parameters[1], rng)
 
-    def deal(self, days: Ints, sides: Ints, uniforms: Floats, least: float, guide: int) -> float:
-        """With a ``guide``, the two clusters get a head start from a rough split of the same days.
+    def _allocate(
+        self, guide: int, days: Ints, sides: Ints, uniforms: Floats, least: float
+    ) -> float:
+        """Sequential allocation (Dahl 2005).
 
+        With a ``guide``, the two clusters get a head start from a rough split of the same days.
         That finds large clusters in many dimensions, where the first few days say too little.
         """
         prior, values, some = self.prior, self.data.values, days[:_MOST_GUIDING]
-        start: Parameters = np.zeros(2), np.zeros((2, self.width)), np.array([prior.scatter] * 2)
+        sizes: Floats = np.zeros(2)
+        means: Floats = np.zeros((2, self.width))
+        scatters: Floats = np.array([prior.scatter] * 2)
         if guide and len(days) > 4 * self.width:
             _, (mean,), (scatter,), _ = self._moments(some, np.zeros_like(some))
             rough = _rough_split(
                 values[:, some].T - mean, scatter - (1 - 1e-6) * prior.scatter, guide
             )
             sizes, means, scatters, _ = self._moments(some, rough)
-            start = _HEAD_START * sizes, means, start[2] + _HEAD_START * (scatters - start[2])
-        return kernels.deal(
-            values,
-            days,
-            sides,
-            uniforms,
-            start[0],
-            start[1],
-            start[2],
-            prior.df,
-            prior.floor,
-            least,
+            sizes = _HEAD_START * sizes
+            scatters = prior.scatter + _HEAD_START * (scatters - prior.scatter)
+        return kernels.allocate(
+            values, days, sides, uniforms, sizes, means, scatters, prior.df, prior.floor, least
         )
 
     def _moments(self, days: Ints, labels: Ints) -> tuple[Floats, Floats, Floats, Floats]:
@@ -155,7 +170,7 @@ class NormalExposures(Likelihood):
 def _rough_split(centred: Floats, scatter: Floats, guide: int) -> Ints:
     """Cut across the direction in which the days are least normal. The first two keep their sides.
 
-    The direction comes from a few fixed-point steps on the skewness, or on how flat the middle is.
+    This is projection pursuit, by a few FastICA steps on the skewness or the log cosh contrast.
     """
     spreads = np.sqrt(np.diagonal(scatter))
     values, vectors = np.linalg.eigh(scatter / spreads / spreads[:, None])

@@ -1,4 +1,4 @@
-"""A normal approximation to the counts' likelihood, which shapes the outcome's proposals.
+"""A Laplace approximation to the counts' likelihood, which shapes the outcome's proposals.
 
 It affects only the speed of mixing, so long as it stays fixed after warm-up.
 """
@@ -13,13 +13,13 @@ from skepi._arrays import TINY, Floats, Ints, summing_matrix
 
 @dataclass(frozen=True)
 class Geometry:
-    """The parabolas ``pull * x - curvature * x**2 / 2`` in each day's log rate x, and what follows.
+    """The parabolas ``slope * x - curvature * x**2 / 2`` in each day's log rate x.
 
     ``weights`` are the curvatures once the errors are integrated out. ``whitened`` is the design,
     centred within strata, times ``transform``; with the prior, its information is the identity.
     """
 
-    pull: Floats
+    slope: Floats
     curvature: Floats
     weights: Floats
     strata: Ints | None
@@ -30,7 +30,7 @@ class Geometry:
     @classmethod
     def of(
         cls,
-        pull: Floats,
+        slope: Floats,
         curvature: Floats,
         sigma: float,
         design: Floats,
@@ -44,12 +44,12 @@ class Geometry:
             design = design - (shares @ design)[strata]
         information = design.T * weights @ design + prior_curvature * np.eye(design.shape[1])
         transform = np.linalg.inv(np.linalg.cholesky(information)).T
-        return cls(pull, curvature, weights, strata, by_stratum, transform, design @ transform)
+        return cls(slope, curvature, weights, strata, by_stratum, transform, design @ transform)
 
     def errors_given(self, linear: Floats, sigma: float) -> tuple[Floats, Floats]:
         """The errors' approximate mean and variance, given the rest of each day's log rate."""
         variances = 1 / (sigma**-2 + self.curvature)
-        return variances * (self.pull - self.curvature * linear), variances
+        return variances * (self.slope - self.curvature * linear), variances
 
     def root_information(self, labels: Ints, n_clusters: int, prior_curvature: float) -> Floats:
         """The Cholesky factor for the effects and then the whitened coefficients."""

@@ -1,4 +1,4 @@
-"""The sampler's loops. All their random numbers are passed in.
+"""The loops for normal exposures. All their random numbers are passed in.
 
 Exposures are laid out (exposures, days), so that loops over days vectorise. A cluster's precision
 is held as its root: the upper triangular F for which it is ``F' F``.
@@ -171,21 +171,21 @@ def _condition(
     mean: Floats,
     precision: Floats,
     lower: Floats,
-    pull: Floats,
+    score: Floats,
 ) -> float:
     """The log of the integral over a day's ``gaps``, relative to the density at their values.
 
-    It leaves their precision's factor in ``lower``, and their whitened way to the mode in ``pull``.
+    It leaves their precision's factor in ``lower``, and their whitened gradient in ``score``.
     """
     for a in range(len(gaps)):
         total = 0.0
         for j in range(len(mean)):
             total += precision[gaps[a], j] * (mean[j] - values[j, day])
-        pull[a] = total
+        score[a] = total
         for b in range(a + 1):
             lower[a, b] = precision[gaps[a], gaps[b]]
     log_det = _factor(lower, len(gaps))
-    return 0.5 * (len(gaps) * log(2 * pi) + _forward(lower, pull, len(gaps))) - log_det
+    return 0.5 * (len(gaps) * log(2 * pi) + _forward(lower, score, len(gaps))) - log_det
 
 
 @compiled
@@ -199,12 +199,12 @@ def integrate_gaps(
     precisions: Floats,
 ) -> None:
     """Make log densities those of what was observed. ``starts`` say whose the ``gaps`` are."""
-    lower, pull = np.zeros((len(values), len(values))), np.zeros(len(values))
+    lower, score = np.zeros((len(values), len(values))), np.zeros(len(values))
     for k in range(len(means)):
         mean, precision = means[k], precisions[k]
         for i in range(len(days)):
             own = gaps[starts[i] : starts[i + 1]]
-            result[k, days[i]] += _condition(values, days[i], own, mean, precision, lower, pull)
+            result[k, days[i]] += _condition(values, days[i], own, mean, precision, lower, score)
 
 
 @compiled
@@ -219,62 +219,19 @@ def fill_gaps(
     normals: Floats,
 ) -> None:
     """Draw each missing value given its day's cluster and its day's other exposures."""
-    lower, pull = np.zeros((len(values), len(values))), np.zeros(len(values))
+    lower, score = np.zeros((len(values), len(values))), np.zeros(len(values))
     for i in range(len(days)):
         own, k = gaps[starts[i] : starts[i + 1]], labels[days[i]]
-        _condition(values, days[i], own, means[k], precisions[k], lower, pull)
+        _condition(values, days[i], own, means[k], precisions[k], lower, score)
         for a in range(len(own)):
-            pull[a] += normals[starts[i] + a]
-        _backward(lower, pull, len(own))
+            score[a] += normals[starts[i] + a]
+        _backward(lower, score, len(own))
         for a in range(len(own)):
-            values[own[a], days[i]] += pull[a]
+            values[own[a], days[i]] += score[a]
 
 
 @compiled
-def reassign(
-    likelihoods: Floats,
-    openings: Floats,
-    labels: Ints,
-    sizes: Ints,
-    pulls: Floats,
-    uniforms: Floats,
-    first: int,
-) -> tuple[int, int]:
-    """Gibbs-sample the labels in turn from day ``first``, with the weights integrated out.
-
-    A cluster of n days draws another with the weight ``pulls[n]``.
-
-    It stops at a day that would open a cluster or close its own, and returns that day and where it
-    would go: -1 for a new cluster. A day with no ``openings`` does neither.
-    """
-    n_clusters, cumulative = len(sizes), np.empty(len(sizes))
-    for day in range(first, len(labels)):
-        old = labels[day]
-        alone = sizes[old] == 1
-        if alone and openings[day] < 0:
-            continue
-        sizes[old] -= 1
-        total = 0.0
-        for k in range(n_clusters):
-            total += pulls[sizes[k]] * likelihoods[k, day]
-            cumulative[k] = total
-        threshold, new = uniforms[day] * (total + max(openings[day], 0.0)), 0
-        for k in range(n_clusters):
-            new += cumulative[k] <= threshold
-        if new < n_clusters and not alone:
-            labels[day] = new
-            sizes[new] += 1
-            continue
-        sizes[old] += 1
-        if new < n_clusters:
-            return day, new
-        if not alone and openings[day] > 0:
-            return day, -1
-    return len(labels), 0
-
-
-@compiled
-def deal(
+def allocate(
     values: Floats,
     days: Ints,
     sides: Ints,
@@ -286,7 +243,7 @@ def deal(
     floor: Floats,
     least: float,
 ) -> float:
-    """Deal days in turn to two clusters that the first two begin. Returns the log probability.
+    """Sequential allocation to two clusters that the first two days begin; its log probability.
 
     Each goes by its Student-t predictive density, given the moments so far, which are updated in
     place. With no ``uniforms`` the ``sides`` are given. It gives up on falling below ``least``.

@@ -3,28 +3,29 @@
 The errors would tie down everything else, so each is written as its approximate conditional mean
 plus a standard normal times its approximate conditional spread. Moves that hold those standard
 normals fixed behave as if the errors were integrated out. The approximation, a ``Geometry``, is
-settled in warm-up.
+settled in warm-up. This is a partially non-centred parameterisation.
 """
 
 from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 import numpy as np
 from scipy.linalg import lapack
 from scipy.special import gammaln
 
-from skepi._arrays import TINY, Floats, Ints
+from skepi._arrays import TINY, Bools, Floats, Ints
 from skepi.families.poisson import Counts
-from skepi.profile.components.clusters import Likelihood, Parameters
+from skepi.profile.components.component import Accepted, Component, Parameters, Values
 from skepi.profile.components.geometry import Geometry
 from skepi.profile.priors import OutcomePrior
 from skepi.solver.fit import fit_poisson
 
 _HALF = 0.5  # an event added to a cluster's count in the proposal for its effect
+_WINDOW = 25  # sweeps of warm-up between adjustments
 _WIDER = 1.15  # than the parabola, for the proposals of the errors, whose left tails are heavier
 
 
-class PoissonOutcome(Likelihood):
+class PoissonOutcome(Component):
     """``log mean = log(expected) + effect of the cluster + rest + error``.
 
     ``rest`` is the confounders' part and the stratum's. Strata have a flat prior, which equals
@@ -44,7 +45,8 @@ class PoissonOutcome(Likelihood):
         self.sigma, self.step, self.sigma_step = 0.1, 1.0, 0.02
         self._log_y, self._log_expected = np.log(y + _HALF), np.log(expected)
         self._alone = gammaln(y + _HALF) - _HALF * self._log_y
-        self._accepted = np.zeros(3)
+        self._window: list[tuple[float, float]] = []
+        self._summed_log_rates = np.zeros(len(y))
 
     def start(self, rng: np.random.Generator) -> None:
         """From near the fit without clusters, so that the first clusters are not of the seasons."""
@@ -63,7 +65,13 @@ class PoissonOutcome(Likelihood):
     def log_rates(self, labels: Ints) -> Floats:
         return self.parameters[0][labels] + self.rest + self.errors
 
-    def levels(self) -> Floats:
+    def record(self, detailed: bool) -> Values:
+        values = Values(effects=self.parameters[0], coef=self.coef, sigma=self.sigma)
+        if detailed:
+            values["levels"] = self._levels()
+        return values
+
+    def _levels(self) -> Floats:
         """Each stratum's log rate; -inf if it has no events."""
         if self.strata is None:
             return np.zeros(1, dtype=np.float32)
@@ -74,40 +82,47 @@ class PoissonOutcome(Likelihood):
     def approximate(self, log_rates: Floats) -> None:
         """Lay the parabolas about these log rates."""
         curvature = self.expected * np.exp(log_rates)
-        pull = curvature * log_rates + self.y - curvature
+        slope = curvature * log_rates + self.y - curvature
         self.geometry = Geometry.of(
-            pull, curvature, self.sigma, self.design, self.strata, self.priors.coef.curvature
+            slope, curvature, self.sigma, self.design, self.strata, self.priors.coef.curvature
         )
         self._refresh()
 
-    def tune(self) -> None:
-        """Size the steps by their acceptance since the last call."""
-        of_coef, of_sigma = self._accepted[1:] / self._accepted[0]
-        self.step = min(self.step * np.exp(2 * (of_coef - 0.6)), 1.0)
-        self.sigma_step *= np.exp(3 * (of_sigma - 0.44))
-        self._accepted[:] = 0
+    def adapt(self, labels: Ints, accepted: Accepted) -> None:
+        """After each window, size the steps by their acceptance and lay the parabolas anew."""
+        self._window.append((accepted["coef"], accepted["sigma"]))
+        self._summed_log_rates += self.log_rates(labels)
+        if len(self._window) == _WINDOW:
+            of_coef, of_sigma = np.mean(self._window, axis=0)
+            self.step = min(self.step * np.exp(2 * (of_coef - 0.6)), 1.0)
+            self.sigma_step *= np.exp(3 * (of_sigma - 0.44))
+            self.approximate(self._summed_log_rates / _WINDOW)
+            self._window, self._summed_log_rates[:] = [], 0
 
     def log_likelihoods(self, parameters: Parameters) -> Floats:
         effects = parameters[0]
         return np.array([effects, -np.exp(effects)]).T @ self._by_day
 
-    def typical_weights(self) -> Floats:
-        return self._typical
+    def singleton_weights(self) -> Floats:
+        return self._singleton
 
     def weigh(
         self, days: Ints, labels: Ints, parameters: Parameters | None, rng: np.random.Generator
     ) -> tuple[Parameters, Floats]:
         return self._weigh(*self._sums(labels, self._by_day[:, days]), parameters, rng)
 
-    def update(self, labels: Ints, rng: np.random.Generator) -> None:
-        """Each effect alone. That of a small cluster is too far from normal for the joint move."""
+    def update(self, labels: Ints, rng: np.random.Generator) -> Accepted:
+        """An independence sampler for each effect: a small cluster's is far from normal."""
         sums = self._sums(labels, self._by_day)
         (old,), before = self._weigh(*sums, self.parameters, rng)
         (new,), after = self._weigh(*sums, None, rng)
-        self.parameters = (np.where(rng.exponential(size=len(old)) > before - after, new, old),)
+        accepted = rng.exponential(size=len(old)) > before - after
+        self.parameters = (np.where(accepted, new, old),)
+        return {"effects": _share(accepted)}
 
-    def _sums(self, labels: Ints, by_day: Floats) -> tuple[Any, Any]:
-        return np.bincount(labels, by_day[0]) + _HALF, np.bincount(labels, by_day[1])
+    def _sums(self, labels: Ints, by_day: Floats) -> tuple[Floats, Floats]:
+        events, baselines = np.bincount(labels, by_day[0]), np.bincount(labels, by_day[1])
+        return events + _HALF, cast(Floats, baselines)
 
     def _weigh(
         self,
@@ -126,27 +141,27 @@ class PoissonOutcome(Likelihood):
         weights = prior.log_density(effects) + gammaln(shapes) - shapes * logs - _HALF * effects
         return (effects,), weights * known
 
-    def update_shared(self, labels: Ints, rng: np.random.Generator) -> None:
+    def update_shared(self, labels: Ints, rng: np.random.Generator) -> Accepted:
         """Move the errors, the coefficients with the effects, sigma and the strata."""
         linear: Floats = self.parameters[0][labels] + self.rest
-        standard = self._move_errors(linear, rng)
+        standard, of_errors = self._move_errors(linear, rng)
         current = self._log_density(linear, standard, self.sigma)
-        linear, current = self._move_coefficients(labels, linear, standard, current, rng)
-        self._move_sigma(linear, standard, current, rng)
+        linear, current, of_coef = self._move_coefficients(labels, linear, standard, current, rng)
+        of_sigma = self._move_sigma(linear, standard, current, rng)
         if self.strata is not None:
             self._move_strata(self.strata, linear, rng)
-        self._accepted[0] += 1
         self._refresh()
+        return {"errors": of_errors, "coef": of_coef, "sigma": of_sigma}
 
     def _refresh(self) -> None:
         logs = self.rest + self.errors
         self._by_day = np.array([self.y, self.expected * np.exp(logs)])
         logs += self._log_expected
         alone = self.priors.effect.log_density(self._log_y - logs) + self._alone - self.y * logs
-        self._typical = alone * (self.expected > 0)
+        self._singleton = alone * (self.expected > 0)
 
-    def _move_errors(self, linear: Floats, rng: np.random.Generator) -> Floats:
-        """Returns them standardised."""
+    def _move_errors(self, linear: Floats, rng: np.random.Generator) -> tuple[Floats, float]:
+        """An independence sampler for each. Returns them standardised, and the share accepted."""
         means, variances = self.geometry.errors_given(linear, self.sigma)
         spreads = np.sqrt(variances)
         standard = np.array(
@@ -156,9 +171,8 @@ class PoissonOutcome(Likelihood):
         rates = self.expected * np.exp(linear + errors)
         fits = errors * (self.y - errors * (0.5 / self.sigma**2)) - rates
         fits += standard**2 * (0.5 / _WIDER**2)
-        return np.where(
-            rng.standard_exponential(len(means)) > fits[0] - fits[1], standard[1], standard[0]
-        )
+        accepted = rng.standard_exponential(len(means)) > fits[0] - fits[1]
+        return np.where(accepted, standard[1], standard[0]), _share(accepted)
 
     def _log_density(self, linear: Floats, standard: Floats, sigma: float) -> "_Point":
         means, variances = self.geometry.errors_given(linear, sigma)
@@ -175,8 +189,11 @@ class PoissonOutcome(Likelihood):
         standard: Floats,
         current: "_Point",
         rng: np.random.Generator,
-    ) -> tuple[Floats, "_Point"]:
-        """One Langevin step for all effects and coefficients, with Newton's step as its longest."""
+    ) -> tuple[Floats, "_Point", bool]:
+        """Metropolis-adjusted Langevin (MALA) for all effects and coefficients together.
+
+        It is preconditioned by the information, so that Newton's step is its longest.
+        """
         geometry, (effects,), priors = self.geometry, self.parameters, self.priors
         n_clusters = len(effects)
         root = geometry.root_information(labels, n_clusters, priors.effect.curvature)
@@ -211,27 +228,29 @@ class PoissonOutcome(Likelihood):
             - log_prior(effects, self.coef)
         )
         if not rng.exponential() > (back @ back / variance - noise @ noise) / 2 - gain:
-            return linear, current
+            return linear, current, False
         self.parameters, self.coef, self.rest = (new_effects,), coef, self.rest + shift
-        self._accepted[1] += 1
-        return moved, proposed
+        return moved, proposed, True
 
     def _move_sigma(
         self, linear: Floats, standard: Floats, current: "_Point", rng: np.random.Generator
-    ) -> None:
+    ) -> float:
+        """Two steps of random-walk Metropolis, reflected at zero. Returns the share accepted."""
+
         def rest(point: _Point, sigma: float) -> float:
             """The prior, the errors' normalising constant, and the Jacobian."""
             return self.priors.log_sigma(sigma) + np.log(point.variances / sigma**2).sum() / 2
 
-        level = current.value + rest(current, self.sigma)
+        level, accepted = current.value + rest(current, self.sigma), 0.0
         for _ in range(2):
             sigma = abs(self.sigma + self.sigma_step * rng.standard_normal())
             proposed = self._log_density(linear, standard, sigma)
             new_level = proposed.value + rest(proposed, sigma)
             if rng.exponential() > level - new_level:
                 self.sigma, current, level = sigma, proposed, new_level
-                self._accepted[2] += 0.5
+                accepted += 0.5
         self.errors = current.errors
+        return accepted
 
     def _move_strata(self, strata: Ints, linear: Floats, rng: np.random.Generator) -> None:
         """Gibbs, given the errors and then given each day's log rate."""
@@ -242,6 +261,10 @@ class PoissonOutcome(Likelihood):
         shifts = (np.bincount(strata, self.errors) + noise) * (known / sizes.clip(1))
         self.rest = self.rest + (levels + shifts)[strata]
         self.errors = self.errors - shifts[strata]
+
+
+def _share(accepted: Bools) -> float:
+    return int(np.count_nonzero(accepted)) / len(accepted)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Markov moves on a partition of the days, under a Dirichlet process.
 
-The stick-breaking weights are integrated out and only occupied clusters are held, so nothing is
+The stick-breaking weights are integrated out (the Chinese restaurant process), so nothing is
 truncated. A cluster is opened or closed by Metropolis-Hastings, with its parameters drawn from near
 their posterior, since draws from the prior would almost never fit any day.
 """
@@ -10,9 +10,8 @@ from math import lgamma, log
 import numpy as np
 
 from skepi._arrays import Floats, Ints
-from skepi.profile.components import kernels
-from skepi.profile.components.clusters import Likelihood, Parameters
-from skepi.profile.components.exposures import GUIDES, NormalExposures
+from skepi._compiled import compiled
+from skepi.profile.components.component import Accepted, Component, Parameters, SplitProposal
 
 _ALONE = np.zeros(1, dtype=np.int64)
 _GIVEN = np.empty(0)
@@ -20,53 +19,49 @@ _LARGEST_EXPONENT = 600.0
 
 
 class Partition:
-    """Labels from 0, and the likelihoods that hold the clusters' parameters in the same order."""
+    """Labels from 0, and the components that hold the clusters' parameters in the same order."""
 
-    def __init__(
-        self,
-        labels: Ints,
-        exposures: NormalExposures,
-        outcome: Likelihood | None,
-        rng: np.random.Generator,
-    ) -> None:
-        self.labels, self.exposures, self.rng = labels, exposures, rng
-        self.parts = [exposures] if outcome is None else [exposures, outcome]
+    def __init__(self, labels: Ints, components: list[Component], rng: np.random.Generator) -> None:
+        self.labels, self.components, self.rng = labels, components, rng
+        self._proposals = [proposal for each in components for proposal in each.split_proposals()]
         self.sizes = np.bincount(labels)
         self.favour(np.zeros(len(labels) + 1))
-        for part, parameters in zip(
-            self.parts, self._weigh(np.arange(len(labels)), labels)[0], strict=True
-        ):
-            part.parameters = parameters
+        first = self._weigh(np.arange(len(labels)), labels)[0]
+        for component, parameters in zip(components, first, strict=True):
+            component.parameters = parameters
 
     def favour(self, bonus: Floats) -> None:
         """Add ``bonus[n]`` to the log prior for each cluster of n days."""
         self.bonus = bonus
-        self._pulls = np.arange(len(bonus), dtype=float) * np.exp(np.diff(bonus, append=0))
+        self._size_weights = np.arange(len(bonus), dtype=float) * np.exp(np.diff(bonus, append=0))
 
-    def reassign(self, concentration: float) -> None:
-        """Give every day in turn the chance to change cluster, or to open one."""
+    def reassign(self, concentration: float) -> Accepted:
+        """A Gibbs scan of the labels, with births and deaths of one-day clusters."""
         rng, labels = self.rng, self.labels
-        logs = self._log_likelihoods([part.parameters for part in self.parts])
-        typical = np.sum([part.typical_weights() for part in self.parts], axis=0)
-        highest = np.maximum(logs.max(axis=0), typical)
+        logs = self._log_likelihoods([component.parameters for component in self.components])
+        singleton = np.sum([component.singleton_weights() for component in self.components], axis=0)
+        highest = np.maximum(logs.max(axis=0), singleton)
         logs -= highest
         likelihoods = np.exp(logs.clip(-_LARGEST_EXPONENT, None, out=logs), out=logs)
         openings = np.where(
-            typical > -np.inf, concentration * np.exp(typical - highest + self.bonus[1]), -1.0
+            singleton > -np.inf, concentration * np.exp(singleton - highest + self.bonus[1]), -1.0
         )
 
         uniforms, day = rng.random(len(labels)), -1
+        tried: dict[str, list[bool]] = {}
         while True:
-            day, new = kernels.reassign(
-                likelihoods, openings, labels, self.sizes, self._pulls, uniforms, day + 1
+            day, new = _gibbs_scan(
+                likelihoods, openings, labels, self.sizes, self._size_weights, uniforms, day + 1
             )
             if day == len(labels):
                 break
             parameters, weight = self._weigh(
                 np.array([day]), _ALONE, None if new < 0 else [labels[day]]
             )
-            excess = weight - typical[day]
-            if not rng.exponential() > (-excess if new < 0 else excess):
+            excess = weight - singleton[day]
+            accepted = bool(rng.exponential() > (-excess if new < 0 else excess))
+            tried.setdefault("birth" if new < 0 else "death", []).append(accepted)
+            if not accepted:
                 continue
             if new < 0:
                 logs = (self._log_likelihoods(parameters) - highest).clip(
@@ -80,26 +75,32 @@ class Partition:
             self.sizes[new] += 1
             labels[day] = new
         self._close_empty()
-        self.exposures.fill_gaps(self.labels, rng)
+        for component in self.components:
+            component.impute(self.labels, rng)
+        return {move: sum(results) / len(results) for move, results in tried.items()}
 
-    def split_or_merge(self, concentration: float) -> None:
-        """Clusters are picked alike whatever their size, since the small ones come and go most."""
+    def split_or_merge(self, concentration: float) -> Accepted:
+        """One split-merge move (Jain and Neal 2004), by any one of the components' proposals.
+
+        Clusters are picked alike whatever their size, since the small ones come and go most.
+        """
         n_clusters = len(self.sizes)
         first, second = (self.rng.random(2) * [n_clusters, n_clusters - 1]).astype(int).tolist()
-        guide = int(self.rng.integers(len(GUIDES)))
+        proposal = self._proposals[self.rng.integers(len(self._proposals))]
         if self.rng.random() < 0.5:
-            self._split(first, concentration, guide)
+            if self.sizes[first] > 1:
+                return {"split": self._split(first, concentration, proposal)}
         elif n_clusters > 1:
-            self._merge(first, second + (second >= first), concentration, guide)
+            second += second >= first
+            return {"merge": self._merge(first, second, concentration, proposal)}
+        return {}
 
-    def _split(self, cluster: int, concentration: float, guide: int) -> None:
+    def _split(self, cluster: int, concentration: float, proposal: SplitProposal) -> bool:
         rng, days = self.rng, self.rng.permutation(np.flatnonzero(self.labels == cluster))
-        if len(days) < 2:
-            return
         whole = self._weigh(days, np.zeros_like(days), [cluster])[1]
         sides = np.zeros_like(days)
         sides[1] = 1
-        dealt = self.exposures.deal(days, sides, rng.random(len(days)), -np.inf, guide)
+        log_proposal = proposal(days, sides, rng.random(len(days)), -np.inf)
         parameters, apart = self._weigh(days, sides)
         sizes = np.bincount(sides).tolist()
         odds = (
@@ -107,10 +108,13 @@ class Partition:
             + apart
             - whole
         )
-        if rng.exponential() > dealt - odds:
+        if accepted := bool(rng.exponential() > log_proposal - odds):
             self._replace([cluster], days, sides, parameters, sizes)
+        return accepted
 
-    def _merge(self, first: int, second: int, concentration: float, guide: int) -> None:
+    def _merge(
+        self, first: int, second: int, concentration: float, proposal: SplitProposal
+    ) -> bool:
         rng, labels = self.rng, self.labels
         days = rng.permutation(np.flatnonzero((labels == first) | (labels == second)))
         # Each cluster's first day leads. The rest are shuffled again, to forget which those were.
@@ -122,25 +126,25 @@ class Partition:
         sizes = self.sizes[first], self.sizes[second]
         odds = self._log_odds_of_split(*sizes, len(self.sizes) - 1, concentration) + apart - whole
         least = odds - rng.exponential()
-        if least < 0 and self.exposures.deal(days, sides, _GIVEN, least, guide) > least:
+        if accepted := bool(least < 0 and proposal(days, sides, _GIVEN, least) > least):
             self._replace([first, second], days, together, parameters, [len(days)])
+        return accepted
 
     def _weigh(
         self, days: Ints, labels: Ints, clusters: list[int] | None = None
     ) -> tuple[list[Parameters], float]:
         """With the parameters of these ``clusters``, or else with new ones."""
         parameters, total = [], 0.0
-        for part in self.parts:
-            own, weights = part.weigh(
-                days, labels, (clusters and part.of_clusters(clusters)) or None, self.rng
-            )
+        for component in self.components:
+            current = component.of_clusters(clusters) if clusters else None
+            own, weights = component.weigh(days, labels, current, self.rng)
             parameters.append(own)
             total += weights.sum()
         return parameters, total
 
     def _log_likelihoods(self, parameters: list[Parameters]) -> Floats:
         first, *others = (
-            p.log_likelihoods(own) for p, own in zip(self.parts, parameters, strict=True)
+            p.log_likelihoods(own) for p, own in zip(self.components, parameters, strict=True)
         )
         for other in others:
             first += other
@@ -148,8 +152,8 @@ class Partition:
 
     def _add(self, parameters: list[Parameters], sizes: list[int]) -> int:
         """Returns the first new label."""
-        for part, own in zip(self.parts, parameters, strict=True):
-            part.add(own)
+        for component, own in zip(self.components, parameters, strict=True):
+            component.add(own)
         self.sizes = np.append(self.sizes, sizes)
         return len(self.sizes) - len(sizes)
 
@@ -168,8 +172,8 @@ class Partition:
     def _close_empty(self) -> None:
         if not (occupied := self.sizes > 0).all():
             self.labels, self.sizes = (occupied.cumsum() - 1)[self.labels], self.sizes[occupied]
-            for part in self.parts:
-                part.parameters = part.of_clusters(occupied)
+            for component in self.components:
+                component.parameters = component.of_clusters(occupied)
 
     def _log_odds_of_split(
         self, first: int, second: int, n_before: int, concentration: float
@@ -179,3 +183,46 @@ class Partition:
         prior = log(concentration) + lgamma(first) + lgamma(second) - lgamma(n_days)
         prior += bonus[first] + bonus[second] - bonus[n_days]
         return prior + log(n_days * (n_days - 1) / ((n_before + 1) * first * second))
+
+
+@compiled
+def _gibbs_scan(
+    likelihoods: Floats,
+    openings: Floats,
+    labels: Ints,
+    sizes: Ints,
+    size_weights: Floats,
+    uniforms: Floats,
+    first: int,
+) -> tuple[int, int]:
+    """Gibbs-sample the labels in turn from day ``first``, with the weights integrated out.
+
+    The prior weight of joining a cluster of n days is ``size_weights[n]``.
+
+    It stops at a day that would open a cluster or close its own, and returns that day and where it
+    would go: -1 for a new cluster. A day with no ``openings`` does neither.
+    """
+    n_clusters, cumulative = len(sizes), np.empty(len(sizes))
+    for day in range(first, len(labels)):
+        old = labels[day]
+        alone = sizes[old] == 1
+        if alone and openings[day] < 0:
+            continue
+        sizes[old] -= 1
+        total = 0.0
+        for k in range(n_clusters):
+            total += size_weights[sizes[k]] * likelihoods[k, day]
+            cumulative[k] = total
+        threshold, new = uniforms[day] * (total + max(openings[day], 0.0)), 0
+        for k in range(n_clusters):
+            new += cumulative[k] <= threshold
+        if new < n_clusters and not alone:
+            labels[day] = new
+            sizes[new] += 1
+            continue
+        sizes[old] += 1
+        if new < n_clusters:
+            return day, new
+        if not alone and openings[day] > 0:
+            return day, -1
+    return len(labels), 0

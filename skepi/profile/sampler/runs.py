@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +13,13 @@ from skepi.exceptions import check_memory
 from skepi.inference.chains import run_chains
 from skepi.profile.model import ProfileModel
 from skepi.profile.posterior import MOST_DETAILED, Posterior
+from skepi.profile.sampler.chain import Draw, ProfileChain
 
 
 @dataclass(frozen=True)
 class Run:
     posterior: Posterior
-    chains: list[Any]
+    chains: list[ProfileChain]
     starts: list[int]
     seed: int
 
@@ -33,8 +33,14 @@ class Run:
         seed: int,
         n_jobs: int | None,
     ) -> "Run":
-        rng = np.random.default_rng(seed)
-        chains, draws = _sample(model.start(starts, rng, n_warmup), n_draws, n_jobs)
+        from skepi.profile.sampler.sweep import Sampler  # it loads numba
+
+        rng, prior = np.random.default_rng(seed), model.priors._of_concentration()
+        chains = [
+            ProfileChain(Sampler.init(model.components(), n_clusters, prior, n_warmup, own))
+            for n_clusters, own in zip(starts, rng.spawn(len(starts)), strict=True)
+        ]
+        chains, draws = _sample(chains, n_draws, n_jobs)
         return cls(Posterior.of(model, draws, rng), chains, starts, seed)
 
     def resumed(self, n_draws: int, discard: bool, n_jobs: int | None) -> "Run":
@@ -53,7 +59,11 @@ class Run:
 
 
 def starts_of(
-    model: ProfileModel, initial_clusters: Any, n_chains: int, n_warmup: int, n_draws: int
+    model: ProfileModel,
+    initial_clusters: int | Sequence[int],
+    n_chains: int,
+    n_warmup: int,
+    n_draws: int,
 ) -> list[int]:
     """The number of clusters that each chain starts from, if such chains fit in memory."""
     given = [check_count("initial_clusters", k) for k in np.ravel(initial_clusters).tolist() or [0]]
@@ -77,15 +87,17 @@ def _check_draws(model: ProfileModel, n_kept: int) -> None:
 
 
 def _sample(
-    chains: list[Any], n_draws: int, n_jobs: int | None
-) -> tuple[list[Any], list[list[Any]]]:
+    chains: list[ProfileChain], n_draws: int, n_jobs: int | None
+) -> tuple[list[ProfileChain], list[list[Draw]]]:
     n_kept = n_draws * len(chains)
     for chain in chains:
         chain.detail_every, chain.n_draws = -(-n_kept // MOST_DETAILED), 0
     return run_chains(chains, n_draws, n_jobs)
 
 
-def sensitivity(run: Run, concentrations: Sequence[Any], n_jobs: int | None) -> pd.DataFrame:
+def sensitivity(
+    run: Run, concentrations: Sequence[tuple[float, float] | float], n_jobs: int | None
+) -> pd.DataFrame:
     main, model = run.posterior, run.posterior.model
     analyses = {
         f"concentration {prior}": (
@@ -97,14 +109,14 @@ def sensitivity(run: Run, concentrations: Sequence[Any], n_jobs: int | None) -> 
     for other, _ in analyses.values():
         other.priors._of_concentration()  # refuse a bad one before any long work
     analyses |= {f"start with {k}": (model, [k] * len(run.starts)) for k in (1, 30)}
-    lengths = run.chains[0].n_warmup, main.arrays["n_clusters"].shape[1]
+    lengths = run.chains[0].sampler.n_warmup, main.arrays["n_clusters"].shape[1]
     rows = {"main": _outline(main, main)}
     for k, (name, (other, starts)) in enumerate(analyses.items(), start=1):
         rows[name] = _outline(Run.of(other, starts, *lengths, run.seed + k, n_jobs).posterior, main)
     return pd.DataFrame(rows.values(), pd.Index(rows, name="analysis"))
 
 
-def _outline(posterior: Posterior, main: Posterior) -> dict[str, Any]:
+def _outline(posterior: Posterior, main: Posterior) -> dict[str, float]:
     row = {
         "clusters": len(posterior.sizes),
         "mean_n_clusters": posterior.arrays["n_clusters"].mean(),

@@ -51,7 +51,7 @@ class Umbrella:
         self.waited = max(self.waited + 1 - _SWEEPS_A_DRAW * kept, 0)
         return kept
 
-    def relent(self, sizes: Ints) -> bool:
+    def lower_if_stuck(self, sizes: Ints) -> bool:
         """Lower the bonus that holds the chain, if draws come too slowly. Says whether it did."""
         if self.waited < _PATIENCE:
             return False
