@@ -66,6 +66,7 @@ class NormalExposures(Component):
         self.data, self.prior = Exposures.of(rows), prior
         self.width = rows.shape[1]
         self._every_day, self._precision = np.arange(len(rows)), prior.mean_sd**-2
+        self._log_constant = np.log(self._precision / (2 * np.pi)).sum()
         self._log_scale = np.linalg.slogdet(prior.scatter)[1]
 
         # The log of Gamma_P((df + n - 1) / 2) / Gamma_P(df / 2), less the powers of pi and of n.
@@ -164,7 +165,7 @@ class NormalExposures(Component):
 
     def _log_prior(self, means: Floats) -> Floats:
         distances = (means - self.prior.mean) ** 2 @ self._precision
-        return np.asarray(np.log(self._precision / (2 * np.pi)).sum() - distances) / 2
+        return np.asarray(self._log_constant - distances) / 2
 
 
 def _rough_split(centred: Floats, scatter: Floats, guide: int) -> Ints:

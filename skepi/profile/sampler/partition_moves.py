@@ -5,6 +5,7 @@ truncated. A cluster is opened or closed by Metropolis-Hastings, with its parame
 their posterior, since draws from the prior would almost never fit any day.
 """
 
+from functools import reduce
 from math import lgamma, log
 
 import numpy as np
@@ -39,7 +40,7 @@ class Partition:
         """A Gibbs scan of the labels, with births and deaths of one-day clusters."""
         rng, labels = self.rng, self.labels
         logs = self._log_likelihoods([component.parameters for component in self.components])
-        singleton = np.sum([component.singleton_weights() for component in self.components], axis=0)
+        singleton = reduce(np.add, [component.singleton_weights() for component in self.components])
         highest = np.maximum(logs.max(axis=0), singleton)
         logs -= highest
         likelihoods = np.exp(logs.clip(-_LARGEST_EXPONENT, None, out=logs), out=logs)
