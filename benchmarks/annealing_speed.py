@@ -8,12 +8,12 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import run_r, seconds, show
 from skepi import Adjustment
-from skepi.families.poisson import Counts
+from skepi.families import Poisson
 from skepi.logic.search.annealing import anneal
 from skepi.logic.search.path import find_path
-from skepi.logic.search.target import Target
 from skepi.simulate import make_heat_days
-from skepi.solver.fit import fit_poisson
+from skepi.solver.fit import fit_glm
+from tests.logic.bases import linear
 
 MAX_LEAVES, MIN_DAYS = 8, 15
 ROUNDS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 48, 96)
@@ -32,23 +32,25 @@ def heat(rng, effect):
     summer = days.date.dt.month.between(5, 9).to_numpy()
     days, adjust = days[summer], Adjustment.warm_season(extra="ns(atmin, 3)")
     params = adjust.fit(days).matrices(days)
-    counts = Counts.of(days.visits.to_numpy(), pd.factorize(params["strata"])[0])
-    base = fit_poisson(counts, np.asarray(params["confounders"], dtype=float))
-    return Target.poisson(base), np.transpose(hot)[summer]
+    counts = Poisson.of(days.visits.to_numpy(), pd.factorize(params["strata"])[0])
+    base = fit_glm(counts, np.asarray(params["confounders"], dtype=float))
+    return base, np.transpose(hot)[summer]
 
 
 def dense(rng, effect):
     """1,000 rows of 50 fair coins."""
     x = rng.random((1000, 50)) < 0.5
     rule = (x[:, 0] & ~x[:, 1]) | (x[:, 2] & x[:, 3])
-    return Target.linear(rng.normal(0.5 * effect * rule)), x
+    return linear(rng.normal(0.5 * effect * rule)), x
 
 
 def search(target, indicators, seed, **effort):
     """The statistic of the best rule of each size."""
     rows = np.ones(len(indicators), dtype=bool)
     found = anneal(target, indicators, rows, MAX_LEAVES, MIN_DAYS, seed, **effort)
-    scores = target.scores(np.transpose([tree.evaluate(indicators) for tree in found]) * 1.0)
+    scores = target.efficient_scores(
+        np.transpose([tree.evaluate(indicators) for tree in found]) * 1.0
+    )
     return (target.residuals @ scores) ** 2 / (scores**2).sum(axis=0)
 
 
@@ -82,7 +84,7 @@ def beside_logicreg():
         for effect in (True, False):
             target, indicators = make(np.random.default_rng(2017), effect)
             name = f"{make.__name__}_{'effect' if effect else 'noise'}"
-            cases[name] = Target.linear(target.residuals), indicators
+            cases[name] = linear(target.residuals), indicators
             tables[name] = pd.DataFrame(indicators * 1).add_prefix("x").assign(y=target.residuals)
     start = time.process_time()
     search(*cases["heat_effect"], 0, n_rounds=1)

@@ -7,10 +7,10 @@ from threadpoolctl import threadpool_limits
 from benchmarks.measure import peak_megabytes, run_r, seconds, show
 from skepi import Adjustment, LogicHeatRegressor
 from skepi.logic.search.path import find_path
-from skepi.logic.search.target import Target
 from skepi.preprocessing import Lags
 from skepi.simulate import make_heat_days
 from skepi.solver.fit import extend_fit
+from tests.logic.bases import linear
 
 
 def analysis(n_years, **params):
@@ -23,16 +23,16 @@ def analysis(n_years, **params):
 def beside_logicreg():
     """LogicReg is handed the residuals, so its time leaves out the 36 Poisson fits in skepi's."""
     fit = analysis(20)
-    report, tables = fit()._report, {}
+    report, tables = fit()._finding.search, {}
     alone = report.model.alone()
-    for k, finding in enumerate(report.findings):
+    for k, finding in enumerate(report.fits):
         base = extend_fit(alone, finding.candidate.design(report.weather))
         above = report.weather.above(finding.candidate.indicators)
         tables[f"search{k:02}"] = pd.DataFrame(above.astype(int)).assign(y=base.residuals)
     peer = run_r("heat_speed.R", ["LogicReg"], **tables) or {"searches": []}
     ties = 0
     for table, found in zip(tables.values(), peer["searches"], strict=False):
-        target, above = Target.linear(table.y.to_numpy()), table.drop(columns="y").to_numpy() > 0
+        target, above = linear(table.y.to_numpy()), table.drop(columns="y").to_numpy() > 0
         best = find_path(target, above, found["size"], 15, None, 0).statistics[-1]
         assert best >= found["score"] * (1 - 1e-3)
         ties += best <= found["score"] * (1 + 1e-3)

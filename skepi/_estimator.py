@@ -91,7 +91,7 @@ def stops_searches(
             return method(self, *args, **kwargs)
         except SkepiError as error:
             warnings.filterwarnings("error", _FAILED_ON_OUR_ERROR, UserWarning)
-            name_subsampling(self, error)
+            _name_subsampling(self, error)
             raise
 
     return wrapper
@@ -110,7 +110,7 @@ def checked_fit(
         try:
             return fit(self, *args, **kwargs)
         except SkepiError as error:
-            name_subsampling(self, error)
+            _name_subsampling(self, error)
             raise
 
     return wrapper
@@ -120,11 +120,11 @@ def refuse_weights(estimator: object, sample_weight: object) -> None:
     if sample_weight is not None:
         raise SkepiError(
             f"{type(estimator).__name__} takes no sample_weight. The regressions of skepi.glm do. "
-            "For counts from unequal populations, use an offset."
+            "A model of counts allows for unequal populations by an offset."
         )
 
 
-def name_subsampling(estimator: Any, error: BaseException) -> None:
+def _name_subsampling(estimator: Any, error: BaseException) -> None:
     """Add the likely cause to an error of too few rows in a search."""
     if isinstance(error, TooFewDaysError) and getattr(estimator, "_is_candidate", False):
         note = (

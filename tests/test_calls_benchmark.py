@@ -49,7 +49,10 @@ def test_every_public_method_runs(estimator):
     for _, job in jobs_of(estimator, "small", ["pandas"]):
         job.run(job.prepare())
         ran.add(job.name)
-    assert own_methods(estimator.kind) | {"pickle.dumps", "pickle.loads"} <= ran
+    data = estimator.source("small")
+    model = estimator.make(data.columns, data.adjust)
+    methods = {name for name in own_methods(estimator.kind) if hasattr(model, name)}
+    assert methods | {"pickle.dumps", "pickle.loads"} <= ran
 
 
 def test_the_command_rewrites_only_the_end_of_a_page(tmp_path):

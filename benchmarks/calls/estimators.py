@@ -7,7 +7,7 @@ from benchmarks.calls import inputs
 from benchmarks.calls.inputs import METRICS, POLLUTANTS, Source
 from skepi import Adjustment, genetics, preprocessing
 from skepi.bicluster import DoubleKMeans
-from skepi.glm import AdjustedPoissonRegressor
+from skepi.glm import AdjustedLinearRegressor, AdjustedLogisticRegressor, AdjustedPoissonRegressor
 from skepi.logic import LogicHeatRegressor, LogicRegressor
 from skepi.multinomial import StickBreakingMultinomial
 from skepi.profile import ProfileRegressionDP
@@ -53,6 +53,19 @@ ESTIMATORS = [
         inputs.city,
         grid={"dispersion": ["pearson", 1]},
         arguments={"a": {"o3": 60}, "b": {"o3": 20}},
+    ),
+    *(
+        usual(
+            kind,
+            source,
+            grid={"dependence": ["serial", "independent"]},
+            arguments={"a": {"o3": 60}, "b": {"o3": 20}},
+            dependence="serial",
+        )
+        for kind, source in [
+            (AdjustedLinearRegressor, inputs.city),
+            (AdjustedLogisticRegressor, inputs.bad_days),
+        ]
     ),
     usual(DayTypeTree, inputs.city, grid={"alpha": [0.05, 0.15]}),
     Estimator(

@@ -55,6 +55,13 @@ def city(n):
 
 
 @source(1096, 4748, "days")
+def bad_days(n):
+    days = city.make(n).frame
+    adjust = Adjustment("ns(temperature, 4) + ns(date, per_year=4)")
+    return Data(days, 1 * (days.deaths > days.deaths.quantile(0.8)), POLLUTANTS, adjust)
+
+
+@source(1096, 4748, "days")
 def pollutants(n):
     return Data(city.make(n).frame[POLLUTANTS], None, POLLUTANTS)
 

@@ -17,13 +17,14 @@ PIPED = ("fit", "predict", "transform", "score")
 _TABLES = {"X", "frame", "baseline", "scenario", "data"}  # the names of parameters that take X
 
 
-def public_methods(kind):
+def public_methods(model):
     """``fit`` first, and none of scikit-learn's own settings."""
+    kind = type(model)
     names = (name for name in dir(kind) if not name.startswith(("_", "set_")))
     own = [
         n for n in names if not hasattr(BaseEstimator, n) and inspect.isroutine(getattr(kind, n))
     ]
-    return sorted(own, key=lambda name: name != "fit")
+    return sorted((name for name in own if hasattr(model, name)), key=lambda name: name != "fit")
 
 
 def jobs(estimator, data, interface):
@@ -37,7 +38,7 @@ def jobs(estimator, data, interface):
             search = GridSearchCV(model, estimator.grid, cv=_folds(data), error_score="raise")
             yield Job("fit", _method("fit", given), partial(clone, search), estimator.kind)
         return
-    names, wrapped = public_methods(estimator.kind), None
+    names, wrapped = public_methods(estimator.make(data.columns, data.adjust)), None
     if interface == "Pipeline":
         model, wrapped = make_pipeline(model), estimator.kind
         names = [name for name in PIPED if name in names]

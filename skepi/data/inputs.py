@@ -57,6 +57,8 @@ def tables_of(table: Table, **given: Any) -> Tables:
     for name in ("y", "offset", "sample_weight"):
         if name in tables and len(tables[name].names) != 1:
             raise SkepiError(f"{name} must be one column, but it has {len(tables[name].names)}.")
+    if "sample_weight" in tables:
+        tables["sample_weight"].names = ["sample_weight"]
     if "y" in tables and tables["y"].names != ["y"]:
         warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
         tables["y"].names = ["y"]

@@ -81,8 +81,12 @@ def is_series(dates: Dates, table: Table) -> bool:
     columns = [table.column(name)[known] for name in table.names if table.names.count(name) == 1]
     if any(_tells_places_apart(values, slots, repeats) for values in columns):
         return True
-    steady = np.mean(np.diff(n_rows) ** 2) < n_rows.mean() - 1  # half what chance would give
-    return bool(steady) and any(_persists(values, slots) for values in columns)
+    return is_steady(n_rows) and any(_persists(values, slots) for values in columns)
+
+
+def is_steady(n_rows: Ints) -> bool:
+    """Whether the rows of successive dates vary in number by under half of what chance gives."""
+    return len(n_rows) >= _FEWEST_DAYS and bool(np.mean(np.diff(n_rows) ** 2) < n_rows.mean() - 1)
 
 
 def _candidates(tables: Mapping[str, Table]) -> Iterator[Any]:

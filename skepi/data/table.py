@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Iterable
 from copy import copy
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from narwhals.stable.v2.typing import IntoDataFrame
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import check_array
@@ -19,6 +21,9 @@ from skepi.data.codes import refuse_date_code
 from skepi.data.columns import as_labels, as_numbers
 from skepi.data.dates import as_dates
 from skepi.exceptions import SkepiError, listed
+
+TableLike: TypeAlias = IntoDataFrame | ArrayLike
+"""A pandas, polars or Arrow frame, or a two-dimensional array."""
 
 
 class Table:

@@ -1,82 +1,98 @@
-"""Counts in strata, and the means that follow once each stratum's level is profiled out."""
+"""Counts, with a log link."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import xlogy
 
-from skepi._arrays import TINY, Floats, Ints, summing_matrix
-
-_SAFE_EXPONENT = 50.0
-
-
-def _below_highest(values: Floats, strata: Ints, n_strata: int) -> Floats:
-    """Only differences within a stratum matter, and the exponentials of these cannot overflow."""
-    highest = np.full(n_strata, -np.inf)
-    np.maximum.at(highest, strata, values)
-    return values - highest[strata]
+from skepi._arrays import TINY, Bools, Floats, Ints
+from skepi.data.frame import ModelFrame
+from skepi.data.study import Study
+from skepi.data.variables import OUTCOME
+from skepi.exceptions import SkepiError, TooFewDaysError
+from skepi.families.family import Family, FittedValues
 
 
-@dataclass(frozen=True)
-class Counts:
-    """The outcome, its strata and its offset.
+class Poisson(Family):
+    """Each stratum's total is shared among its rows: the conditional Poisson likelihood.
 
     A stratum without events gets means of zero, so its rows weigh nothing in any sum.
     """
 
-    y: Floats
-    strata: Ints
-    offset: Floats
-    totals: Floats
-    inverse_totals: Floats
+    measure, rows, size, events = "rate_ratio", "days", "days", "events"
 
-    @classmethod
-    def of(cls, y: Floats, strata: Ints | None = None, offset: Floats | None = None) -> "Counts":
-        """``strata`` holds non-negative codes; without it, all rows share one stratum."""
-        strata = np.zeros(len(y), np.intp) if strata is None else strata.astype(np.intp)
-        y, totals = np.asarray(y, dtype=float), np.bincount(strata, y).astype(float)
-        inverse = np.divide(1, totals, out=np.zeros_like(totals), where=totals > 0)
-        offset = np.zeros(len(y)) if offset is None else _below_highest(offset, strata, len(totals))
-        return cls(y, strata, offset, totals, inverse)
+    def at(self, predictor: Floats | float) -> FittedValues:
+        shares, log_shares = self.strata.shares(predictor + self._exposed)
+        weights = shares * self._row_totals
+        log_likelihood = float(self._weighted @ log_shares)
+        return FittedValues(
+            weights / self.sample_weight, self._weighted - weights, weights, log_likelihood
+        )
 
-    def take(self, rows: Ints) -> "Counts":
-        return Counts.of(self.y[rows], self.strata[rows], self.offset[rows])
+    def deviances(self, fitted: FittedValues) -> Floats:
+        """Each row's part of the deviance."""
+        return 2 * (xlogy(self._weighted, self.y / (fitted.means + TINY)) - fitted.scores)
 
-    @property
-    def df(self) -> int:
-        """Rows less strata, among the strata that have events."""
-        return int((np.bincount(self.strata) - 1) @ (self.totals > 0))
+    def deviance(self, fitted: FittedValues) -> float:
+        return max(float(self.deviances(fitted).sum()), 0.0)
+
+    def predict(self, trained: Floats, predictor: Floats, strata: Ints) -> Floats:
+        log_sums = np.full(self.strata.count, -np.inf)
+        np.logaddexp.at(log_sums, self.strata.codes, trained + np.log(self.sample_weight))
+        with np.errstate(divide="ignore"):  # a stratum without events expects none
+            return np.exp(predictor + (np.log(self.totals) - log_sums)[strata])
+
+    def check(self, study: Study) -> None:
+        refuse_negative_counts(study.frame)
+        if not self.y.any():
+            raise TooFewDaysError(
+                f"The counts in y are all zero on the {len(self.y)} usable row(s)."
+            )
 
     @cached_property
-    def null_means(self) -> Floats:
-        """The means under the strata and the offset alone."""
-        return self.means(0.0)[0]
+    def totals(self) -> Floats:
+        return self.strata.totals(self._weighted)
 
-    def means(self, predictor: Floats | float) -> tuple[Floats, float]:
-        """Means that sum to each stratum's total, and the conditional log-likelihood."""
-        eta = predictor + self.offset
-        if np.abs(eta).max(initial=0) > _SAFE_EXPONENT:
-            eta = _below_highest(eta, self.strata, len(self.totals))
-        rates = np.exp(eta)
-        sums = np.bincount(self.strata, rates) + TINY
-        rates *= (self.totals / sums)[self.strata]
-        return rates, float(self.y @ eta - self.totals @ np.log(sums))
+    @property
+    def informative(self) -> Bools:
+        return self.totals > 0
 
-    def centre(self, columns: Floats, means: Floats) -> Floats:
-        """Subtract from each column its mean within each stratum, weighted by ``means``."""
-        weights = means * self.inverse_totals[self.strata]
-        averages = summing_matrix(self.strata, len(self.totals), weights) @ columns
-        centres = averages.take(self.strata, axis=0)
-        return np.subtract(columns, centres, out=centres)
+    @property
+    def on_boundary(self) -> Bools:
+        return self.y == 0
 
-    def residuals(self, means: Floats) -> Floats:
-        """Pearson residuals."""
-        return (self.y - means) / np.sqrt(means + TINY)
+    @cached_property
+    def _weighted(self) -> Floats:
+        return self.sample_weight * self.y
 
-    def deviances(self, means: Floats) -> Floats:
-        """Each row's part of the Poisson deviance."""
-        return 2 * (xlogy(self.y, self.y / (means + TINY)) - (self.y - means))
+    @cached_property
+    def _row_totals(self) -> Floats:
+        return self.totals[self.strata.codes]
 
-    def deviance(self, means: Floats) -> float:
-        return max(float(self.deviances(means).sum()), 0.0)
+    @cached_property
+    def _exposed(self) -> Floats:
+        """A row of twice the weight counts as twice the time at risk."""
+        return self.offset + np.log(self.sample_weight)
+
+
+def refuse_negative_counts(frame: ModelFrame) -> None:
+    if (negative := frame.readings[OUTCOME] < 0).any():
+        raise SkepiError(
+            f"y has {negative.sum()} negative count(s), first at row {frame.rows[negative][0]}. "
+            "If they mean missing, set them to NaN. If y is a measurement, use family='normal' "
+            "or AdjustedLinearRegressor."
+        )
+
+
+def refuse_yes_or_no(study: Study) -> None:
+    """Only 0 and 1 are counts if they are of days, of time at risk, or one to a stratum."""
+    y = study.y
+    if study.dates is not None or study.offset is not None or not np.isin(y, (0, 1)).all():
+        return
+    one_each = study.strata is not None and np.bincount(study.strata.codes, y).max() <= 1
+    if np.ptp(y) and not one_each:
+        raise SkepiError(
+            "y holds only 0 and 1, so it looks like yes or no rather than a count. Use "
+            "family='binomial' or AdjustedLogisticRegressor. If it is a series of rare events, "
+            "name its dates with date=."
+        )

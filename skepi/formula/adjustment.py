@@ -29,9 +29,8 @@ class Adjustment(Estimator):
     Parameters
     ----------
     formula : str, optional
-        Confounder terms, such as ``"ns(temperature, 4) + holiday(date, 'GB')"``. Besides
-        formulaic's functions there are ``ns``, ``year``, ``month``, ``weekday``, ``day_of_year``,
-        ``season``, ``season_year``, ``day_of_season``, ``holiday`` and ``category``.
+        Confounder terms, such as ``"ns(temperature, 4) + holiday(date, 'GB')"``. The manual's
+        page on confounders lists the functions.
     strata : str, optional
         Factors joined by ``:``. Days are compared only within their combinations.
     offset : str, optional

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from skepi._arrays import Dates, Floats
-from skepi._parameters import check_names
+from skepi._parameters import check_choice, check_names
 from skepi.data.fit_params import FitParams, match_fit_params
 from skepi.data.frame import ModelFrame
 from skepi.data.inputs import ADJUSTMENT_PARAMS, Tables, one_column
@@ -19,6 +19,7 @@ from skepi.exceptions import SkepiError, listed
 from skepi.formula.adjustment import Adjustment
 from skepi.formula.design import Design
 
+_WEIGHT = Variable("sample_weight", "number", "sample_weight")
 _FOUND_DATE = Variable("date", "date", "found")
 
 
@@ -37,6 +38,8 @@ class Specification:
     outcome: Variable = OUTCOME
     takes_gaps: bool = False  # whether a row with a missing exposure is still used
     finds_dates: bool = False  # whether to look for the days of a series, if no date is read
+    serial: bool = True  # whether rows are days, which their neighbours resemble
+    cluster: str | None = None
 
     @classmethod
     def of(
@@ -70,6 +73,34 @@ class Specification:
             raise SkepiError("No exposure was selected. Name at least one column in exposures=.")
         return cls(names, date, design, by, _months_modelled(months, date, design))
 
+    def with_dependence(
+        self, tables: Tables, dependence: str, cluster: str | int | None, *, of_counts: bool
+    ) -> Self:
+        """Settle how rows depend on each other. By default, dated rows and counts are a series."""
+        check_choice("dependence", dependence, ("auto", "serial", "independent"))
+        if cluster is not None and dependence == "serial":
+            raise SkepiError(
+                "cluster= takes the clusters as independent, so it cannot go with "
+                "dependence='serial'. Give one of them."
+            )
+        table, exposures = tables["X"], self.exposures
+        cluster = None if cluster is None else one_column(table, cluster, "cluster")
+        if cluster and exposures == [name for name in table.names if name != self.date]:
+            exposures = [name for name in exposures if name != cluster]
+        arguments = (v for v in self.design.variables if v.role == "argument")
+        series = dependence == "serial" or (dependence == "auto" and cluster is None)
+        serial = series and (
+            dependence == "serial"
+            or of_counts
+            or self.date is not None
+            or any(other.row_dates is not None for other in tables.values())
+            or any(v.read(table).dtype.kind == "M" for v in arguments)
+        )
+        finds_dates = serial or (of_counts and dependence == "auto")
+        return replace(
+            self, exposures=exposures, serial=serial, cluster=cluster, finds_dates=finds_dates
+        )
+
     def read(self, tables: Tables) -> ModelFrame:
         """The columns that are needed, with their incomplete rows still in place."""
         match_fit_params(self.design.variables, tables)
@@ -82,7 +113,7 @@ class Specification:
     def fit(self, frame: ModelFrame) -> tuple[Self, Study]:
         """The study of the usable rows, and this specification with their knots and levels."""
         # A model keeps its study, so the arrays must not be views of data that the user may edit.
-        frame = frame.usable().copy()
+        frame = _with_weight(frame.usable()).copy()
         _refuse_outcome_as_predictor(frame, self.outcome)
         design, study = self.design.fit(self._unadjusted(frame))
         return replace(self, design=design), study
@@ -104,6 +135,8 @@ class Specification:
         variables = [] if self.by is None else [Variable(self.by, "label")]
         variables += [self.outcome] if "y" in tables else []
         variables += self.exposure_variables + self.design.variables
+        variables += [] if self.cluster is None else [Variable(self.cluster, "label")]
+        variables += [_WEIGHT] if "sample_weight" in tables else []
         if self.date is not None:
             variables.append(Variable(self.date, "date"))
             variables += [Variable(self.date, "date", months=self.months)] if self.months else []
@@ -123,9 +156,11 @@ class Specification:
     def of_series(self) -> Self:
         return replace(self, finds_dates=True)
 
-    def undated(self) -> Self:
-        """For calls that do not care about the order of days. Picking months still needs dates."""
-        return self if self.months else replace(self, date=None, finds_dates=False)
+    def for_prediction(self) -> Self:
+        """Without the columns that only the intervals need. Picking months still needs dates."""
+        return replace(
+            self, date=self.date if self.months else None, finds_dates=False, cluster=None
+        )
 
     def refuse_strata_and_offset(self, model: str) -> None:
         if self.design.strata or self.design.offset:
@@ -141,8 +176,21 @@ class Specification:
             y=frame.readings.get(self.outcome, np.empty(0)),
             exposures=self.exposures_of(frame),
             exposure_names=self.exposures,
+            weights=frame.readings.get(_WEIGHT),
             dates=self.dates_of(frame),
+            clusters=frame.readings[Variable(self.cluster, "label")] if self.cluster else None,
+            serial=self.serial,
         )
+
+
+def _with_weight(frame: ModelFrame) -> ModelFrame:
+    """Without the rows whose sampling weight is zero."""
+    weights = frame.readings.get(_WEIGHT)
+    if weights is None or (weights > 0).all():
+        return frame
+    if (weights < 0).any() or not weights.any():
+        raise SkepiError("sample_weight must not be negative, nor zero on every usable row.")
+    return frame.take(weights > 0, {"zero weight": int((weights == 0).sum())})
 
 
 def _design_of(adjust: Adjustment | None, tables: Tables) -> Design | FitParams:
@@ -187,7 +235,11 @@ def _refuse_outcome_as_predictor(frame: ModelFrame, outcome: Variable) -> None:
     if y.dtype.kind not in "fiub" or (y == y[0]).all():
         return
     for variable, values in frame.readings.items():
-        if variable != outcome and values.dtype.kind == "f" and np.array_equal(values, y):
+        if (
+            variable not in (outcome, _WEIGHT)
+            and values.dtype.kind == "f"
+            and np.array_equal(values, y)
+        ):
             raise SkepiError(
                 f"The column {variable.name!r} is equal to y, so it cannot be an exposure or "
                 "a confounder. Leave it out, or name the exposures with exposures=."

@@ -1,6 +1,16 @@
-"""Confounder-adjusted Poisson regression, and what all the count models share."""
+"""Confounder-adjusted regressions of counts, yes/no outcomes and measurements."""
 
 from skepi.glm.compare import compare_adjustments, compare_outcomes
-from skepi.glm.regressor import AdjustedPoissonRegressor
+from skepi.glm.regressor import (
+    AdjustedLinearRegressor,
+    AdjustedLogisticRegressor,
+    AdjustedPoissonRegressor,
+)
 
-__all__ = ["AdjustedPoissonRegressor", "compare_adjustments", "compare_outcomes"]
+__all__ = [
+    "AdjustedLinearRegressor",
+    "AdjustedLogisticRegressor",
+    "AdjustedPoissonRegressor",
+    "compare_adjustments",
+    "compare_outcomes",
+]

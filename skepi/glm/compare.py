@@ -10,13 +10,13 @@ import pandas as pd
 from sklearn.base import clone
 
 from skepi._parameters import error_rate
+from skepi.base import EffectModel
 from skepi.data.frame import ModelFrame
 from skepi.data.inputs import required, tables_of
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError
 from skepi.formula import Adjustment
 from skepi.formula.specification import Specification
-from skepi.glm.base import CountModel
 from skepi.glm.regressor import AdjustedPoissonRegressor
 from skepi.inference.diagnostics import autocorrelations
 
@@ -58,12 +58,14 @@ def compare_adjustments(
     common = ModelFrame.read(variables, tables).usable()
     date = next((specification.date for specification in protocols if specification.date), None)
     models = [
-        AdjustedPoissonRegressor()._fit(tables["X"], replace(specification, date=date), common)
+        AdjustedPoissonRegressor()._fit_frame(
+            tables["X"], replace(specification, date=date), common
+        )
         for specification in protocols
     ]
 
     n_days = len(common.rows)
-    sizes = [len(m._model.fit.counts.totals) + len(m._model.fit.weights) for m in models]
+    sizes = [m._model.family.strata.count + m._model.fit.rank for m in models]
     dispersion = models[int(np.argmax(sizes))].dispersion_
     rows = {}
     for name, model, size in zip(named, models, sizes, strict=True):
@@ -99,7 +101,7 @@ def compare_outcomes(
     per: Any = None,
     **fit_params: Any,
 ) -> pd.DataFrame:
-    """Fit a count model to each of several outcomes, and allow for their number.
+    """Fit a model to each of several outcomes, and allow for their number.
 
     ``lower``, ``upper`` and ``p_value`` get Bonferroni's correction for the outcomes; the
     ``naive_`` columns do not. A model that searches does so anew for each outcome. To test one
@@ -107,7 +109,7 @@ def compare_outcomes(
 
     Parameters
     ----------
-    estimator : count model
+    estimator : regression, tree or logic model
         Any but ``ProfileRegressionDP``, which has no p-values to correct.
     X : DataFrame or array
     outcomes : list of str, or DataFrame
@@ -118,9 +120,9 @@ def compare_outcomes(
     **fit_params
         ``confounders``, ``strata`` and ``offset``.
     """
-    if not isinstance(estimator, CountModel):
+    if not isinstance(estimator, EffectModel):
         raise SkepiError(
-            f"compare_outcomes needs a count model with p-values, which {type(estimator).__name__} "
+            f"compare_outcomes needs a model with p-values, which {type(estimator).__name__} "
             "is not. Fit it to each outcome in turn."
         )
     alpha, table = error_rate(confidence_level), Table(X)

@@ -8,7 +8,6 @@ import pandas as pd
 from skepi._arrays import Floats, Ints, dense
 from skepi.data.study import Study
 from skepi.exceptions import SkepiError, warn
-from skepi.inference.effects import Effects
 from skepi.inference.model import AdjustedFit
 
 _N_POINTS = 50
@@ -17,13 +16,13 @@ _N_POINTS = 50
 def confounder_curves(model: AdjustedFit, confidence_level: float) -> pd.DataFrame:
     def ratios(steps: Floats) -> pd.DataFrame:
         contrasts = np.pad(steps, [(0, 0), (0, model.columns.shape[1])])
-        return Effects.of(model.fit, model.noise, contrasts).table(confidence_level)
+        return model.effects(contrasts, of_confounders=True).table(confidence_level)
 
     return curves_of(model.study, ratios)
 
 
 def curves_of(study: Study, ratios: Callable[[Floats], pd.DataFrame]) -> pd.DataFrame:
-    """``ratios`` gives the rate ratios, with their limits, for changes in the confounders."""
+    """``ratios`` gives the effects and their limits, as its first columns, for some steps."""
     curves = []
     for axes in {frozenset(term.axes): term.axes for term in study.terms}.values():
         if any(axes.keys() < term.axes.keys() for term in study.terms):
@@ -37,7 +36,7 @@ def curves_of(study: Study, ratios: Callable[[Floats], pd.DataFrame]) -> pd.Data
         for labels, rows, reference in _points(values):
             points = dense(study.confounders[np.append(rows, reference)])
             steps = (points[:-1] - points[-1]) * chosen
-            curves.append(labels.join(ratios(steps)[["rate_ratio", "lower", "upper"]]))
+            curves.append(labels.join(ratios(steps).iloc[:, :3]))
     if not curves:
         raise SkepiError("The model has no confounder terms with a curve to show.")
     return pd.concat(curves, ignore_index=True)

@@ -1,4 +1,4 @@
-"""What a reviewer asks of a count model: its days, its residuals and its burden."""
+"""What a reviewer asks of a model: its rows, its residuals and its burden."""
 
 import numpy as np
 import pandas as pd
@@ -12,28 +12,34 @@ from skepi.inference.selection import SearchCorrection
 
 
 def describe_fit(model: AdjustedFit) -> pd.Series:
-    frame, fit, counts = model.study.frame, model.fit, model.fit.counts
-    informative = (np.bincount(counts.strata) > 1) & (counts.totals > 0)
-    facts = {
-        "days given": frame.n_given,
-        **{f"days dropped, {cause}": count for cause, count in frame.dropped.items()},
-        "days used": len(frame.rows),
-        "days alone or without events in their stratum": int((~informative[counts.strata]).sum()),
-        "events": float(counts.y.sum()),
-        "strata": len(counts.totals),
-        "coefficients": len(fit.weights),
+    frame, fit, family = model.study.frame, model.fit, model.family
+    rows, compared = family.rows, (family.strata.sizes > 1) & family.informative
+    idle = {"events": " or without events", "cases": " or alike in outcome"}.get(
+        str(family.events), ""
+    )
+    facts: dict[str, object] = {
+        f"{rows} given": frame.n_given,
+        **{f"{rows} dropped, {cause}": count for cause, count in frame.dropped.items()},
+        f"{rows} used": len(frame.rows),
+        f"{rows} alone{idle} in their stratum": int((~compared[family.strata.codes]).sum()),
+        **({family.events: float(family.y.sum())} if family.events else {}),
+        "strata": family.strata.count,
+        "coefficients": fit.rank,
         "residual degrees of freedom": fit.df_residual,
         "deviance": fit.deviance,
         "dispersion": model.dispersion,
-        "lag-1 residual autocorrelation": float(autocorrelations(model, 1)[0][0]),
-        "converged": bool(fit.converged),
     }
+    if model.study.serial:
+        facts["lag-1 residual autocorrelation"] = float(autocorrelations(model, 1)[0][0])
+    if model.study.clusters is not None:
+        facts["clusters"] = len(np.unique(model.study.clusters.codes))
+    facts["converged"] = bool(fit.converged)
     return pd.Series(facts, dtype=object)
 
 
 def autocorrelations(model: AdjustedFit, max_lag: int) -> tuple[Floats, Floats]:
     """The residuals' correlation at lags from 1, and the number of pairs behind each."""
-    informative = model.fit.means > 0
+    informative = model.fit.weights > 0
     times, slots = np.unique(model.calendar.times[informative].round(), return_inverse=True)
     residuals = np.bincount(slots, model.fit.residuals[informative]) / np.sqrt(np.bincount(slots))
     residuals -= residuals.mean()
@@ -46,6 +52,11 @@ def autocorrelations(model: AdjustedFit, max_lag: int) -> tuple[Floats, Floats]:
 
 
 def residual_autocorrelation(model: AdjustedFit, max_lag: int) -> pd.DataFrame:
+    if not model.study.serial:
+        raise SkepiError(
+            "The rows were not taken as a series, so they have no order. If they are days, name "
+            "their dates with date=, or pass dependence='serial'."
+        )
     most = min(len(model.study.y) // 2, 400)
     if max_lag > most:
         raise SkepiError(f"max_lag can be at most {most} here, not {max_lag}.")
@@ -75,28 +86,33 @@ def attributable(
     parts = [
         _burden(model, excess * chosen) for chosen in [*np.eye(width)[:n_listed], np.ones(width)]
     ]
-    events, log_ratio, se = np.transpose(parts)
-    limits = Effects(log_ratio, se, se).limits(confidence_level, search)
+    events, log_ratio, se, df = np.transpose(parts)
+    limits = Effects("rate_ratio", log_ratio, se, se, df=df).limits(confidence_level, search)
     counts = -events * np.expm1(-np.vstack([log_ratio, limits]))
-    names, y = ["", "_lower", "_upper"], model.fit.counts.y
+    names, y = ["", "_lower", "_upper"], _events(model)
     return pd.DataFrame(
         {f"count{name}": values for name, values in zip(names, counts, strict=True)}
         | {f"fraction{name}": values / y.sum() for name, values in zip(names, counts, strict=True)}
     )
 
 
-def _burden(model: ColumnsFit, excess: Floats) -> tuple[float, float, float]:
-    """The events on exposed days, the log of their ratio to those spared, and its error."""
+def _burden(model: ColumnsFit, excess: Floats) -> tuple[float, float, float, float]:
+    """The events on exposed days, the log of their ratio to those spared, its error and its df."""
     exposed = excess.any(axis=1)
-    columns, y = excess[exposed], model.fit.counts.y[exposed]
-    if not y.any() or not np.isfinite(model.log_ratios(columns)).all():
-        return y.sum(), np.nan if exposed.any() else 0, 0
+    columns, y = excess[exposed], _events(model)[exposed]
+    if not y.any() or not np.isfinite(model.of_columns.estimates(columns)).all():
+        return y.sum(), np.nan if exposed.any() else 0, 0, np.inf
     shares = -np.expm1(-columns @ model.coef)
     spared = y * (1 - shares)
-    weights = model.influence((spared @ columns / spared.sum())[None])
+    weights = model.of_columns.influence((spared @ columns / spared.sum())[None])
     if not np.isin(columns, (0, 1)).all():
         # Days on both sides of the reference cancel in the slope, but not in the counts' noise.
         noise = np.zeros_like(weights)
-        noise[exposed, 0] = np.sqrt(model.fit.means[exposed]) * shares / spared.sum()
+        noise[exposed, 0] = np.sqrt(model.fit.weights[exposed]) * shares / spared.sum()
         weights = np.hstack([weights, weights + noise])
-    return y.sum(), np.log(y.sum() / spared.sum()), np.sqrt(model.noise.variances(weights).max())
+    se, df = np.sqrt(model.noise.variances(weights).max()), model.noise.degrees_of_freedom(weights)
+    return y.sum(), np.log(y.sum() / spared.sum()), se, df.min()
+
+
+def _events(model: ColumnsFit) -> Floats:
+    return model.family.y * model.family.sample_weight

@@ -1,67 +1,68 @@
-"""Rate ratios with their intervals, as a table."""
+"""Estimates with their intervals and p-values."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats
 from skepi._parameters import error_rate
+from skepi.inference.intervals import interval_table
 from skepi.inference.selection import SearchCorrection, critical_value, log_p_value
-from skepi.inference.serial import NoiseModel
-from skepi.solver.fit import PoissonFit
-
-
-def log_ratios(fit: PoissonFit, contrasts: Floats) -> Floats:
-    """Each contrast's estimate: NaN if the data cannot tell, infinite if it runs away."""
-    estimates = contrasts @ fit.coef
-    estimates = np.where(fit.bounded(contrasts), estimates, np.copysign(np.inf, estimates))
-    return np.where(fit.estimable(contrasts), estimates, np.nan)
-
-
-def influence(fit: PoissonFit, contrasts: Floats) -> Floats:
-    """Weights ``a``, a column for each contrast, such that its error is ``a @ residuals``."""
-    return fit.lift(fit.information.solve(fit.directions(contrasts)))
+from skepi.inference.tails import Tail, normal_to_student, student_to_normal, widened
 
 
 @dataclass(frozen=True)
 class Effects:
-    """Log rate ratios and their standard errors, which are NaN unless the ratio is finite."""
+    """Estimates on the scale of the linear predictor. One that is not finite has no error.
 
-    log_ratio: Floats
+    ``df`` are the degrees of freedom of ``se``. ``tails`` gives, for the effect at a position, what
+    a search must allow for besides.
+    """
+
+    measure: str
+    estimate: Floats
     naive_se: Floats
     se: Floats
-
-    @classmethod
-    def of(cls, fit: PoissonFit, noise: NoiseModel, contrasts: Floats) -> "Effects":
-        estimates = log_ratios(fit, contrasts)
-        weights = influence(fit, contrasts)
-        known = np.where(np.isfinite(estimates), 1, np.nan)
-        variances = noise.naive_variances(weights), noise.variances(weights)
-        return cls(estimates, *(known * np.sqrt(variance) for variance in variances))
-
-    def limits(self, confidence_level: float, search: SearchCorrection | None = None) -> Floats:
-        """The lower and the upper limits of the log ratios, shaped (2, effects)."""
-        alpha = error_rate(confidence_level)
-        z = search.critical_values(alpha) if search else _quantile(alpha)
-        return self.log_ratio + np.outer([-1, 1], z * self.se)
+    naive_df: float = np.inf
+    df: Floats | float = np.inf
+    tails: Callable[[int], list[Tail]] | None = None
 
     def table(
         self, confidence_level: float, search: SearchCorrection | None = None
     ) -> pd.DataFrame:
-        naive = Effects(self.log_ratio, self.naive_se, self.naive_se)
-        with np.errstate(over="ignore"):
-            columns = {"rate_ratio": np.exp(self.log_ratio)}
-            for prefix, effects, allowance in (("", self, search), ("naive_", naive, None)):
-                lower, upper = np.exp(effects.limits(confidence_level, allowance))
-                columns |= {f"{prefix}lower": lower, f"{prefix}upper": upper}
-                columns[f"{prefix}p_value"] = effects._p_values(allowance)
+        """The figures to report, and then the conventional ones as ``naive_`` columns."""
+        naive = replace(self, se=self.naive_se, df=self.naive_df)
+        columns: dict[str, Floats] = {}
+        for prefix, effects, correction in ("", self, search), ("naive_", naive, None):
+            limits = effects.limits(confidence_level, correction)
+            p_values = effects.p_values(correction)
+            columns |= interval_table(self.measure, self.estimate, limits, p_values, prefix)
         return pd.DataFrame(columns)
 
-    def _p_values(self, search: SearchCorrection | None) -> Floats:
-        z = np.divide(self.log_ratio, self.se, out=np.zeros(len(self.se)), where=self.se != 0)
+    def limits(self, confidence_level: float, search: SearchCorrection | None = None) -> Floats:
+        """The lower and the upper limits, shaped (2, effects)."""
+        alpha, ones = error_rate(confidence_level), np.ones(len(self.se))
+        z = ones * (search.critical_values(alpha) if search else critical_value(np.log(alpha)))
+        deviations = np.outer([1, -1], normal_to_student(z, ones * self.df) * self._errors(search))
+        for j, tail in self._tails(search):
+            deviations[:, j] = [widened(side, z[j], tail) for side in deviations[:, j]]
+        return self.estimate - deviations
+
+    def p_values(self, search: SearchCorrection | None = None) -> Floats:
+        se = self._errors(search)
+        t = np.divide(self.estimate, se, out=np.zeros(len(se)), where=se != 0)
+        z = student_to_normal(t, np.ones(len(t)) * self.df)
+        for j, tail in self._tails(search):
+            z[j] = min(z[j], tail(self.estimate[j]))
         return search.p_values(z) if search else np.exp(log_p_value(z))
 
+    def _errors(self, search: SearchCorrection | None) -> Floats:
+        """A search would find the groups whose sandwich happens to be small."""
+        return np.maximum(self.se, self.naive_se) if search and self.tails else self.se
 
-def _quantile(alpha: float) -> Floats:
-    return critical_value(np.log(alpha))
+    def _tails(self, search: SearchCorrection | None) -> list[tuple[int, Tail]]:
+        if search is None or self.tails is None:
+            return []
+        return [(j, tail) for j in np.flatnonzero(self.se > 0).tolist() for tail in self.tails(j)]

@@ -1,13 +1,14 @@
-"""A study's counts, fitted on its adjustment and on some columns of effects."""
+"""A study's outcome, fitted on its adjustment and on some columns of effects."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from skepi._arrays import Floats, Ints
+from skepi._arrays import TINY, Floats, Ints
 from skepi.data.labels import match_labels
 from skepi.data.study import Study
 from skepi.exceptions import (
@@ -18,41 +19,15 @@ from skepi.exceptions import (
     listed,
     warn,
 )
-from skepi.families.poisson import Counts
-from skepi.inference.effects import Effects, influence, log_ratios
-from skepi.inference.guards import (
-    refuse_broken_series,
-    refuse_negative_counts,
-    refuse_unlogged_offset,
-)
-from skepi.inference.serial import Calendar, Noise, NoiseModel
+from skepi.families import Family, Normal, Poisson
+from skepi.families.binomial import MatchedSets
+from skepi.inference.effects import Effects
+from skepi.inference.noise import ClusteredNoise, IndependentNoise, Noise
+from skepi.inference.serial import Calendar, SerialNoise
+from skepi.inference.tails import Tail, likelihood_tail, resampling_tail, student_to_normal
 from skepi.inference.wald import WaldTest
 from skepi.solver.blocks import fit_in_blocks
-from skepi.solver.fit import PoissonFit
-
-
-def stratified(study: Study) -> Counts:
-    strata = study.strata
-    return Counts.of(study.y, None if strata is None else strata.codes, study.offset)
-
-
-def counts_of(study: Study) -> Counts:
-    """The outcome in its strata, once it is known to hold counts that can be compared."""
-    refuse_negative_counts(study.frame)
-    refuse_broken_series(study)
-    y = study.y
-    if not y.any():
-        raise TooFewDaysError(f"The counts in y are all zero on the {len(y)} usable row(s).")
-    counts = stratified(study)
-    if counts.df < 1:
-        raise TooFewDaysError(
-            "Every stratum with events has just 1 sample, so no days can be compared. Use more "
-            "rows or wider strata; in a search, use folds by year, which keep strata whole."
-        )
-    if np.ptp(y) == 0:
-        raise TooFewDaysError(f"y is {y[0]:g} on every usable row, so there is nothing to explain.")
-    refuse_unlogged_offset(study, counts)
-    return counts
+from skepi.solver.fit import GLMFit, extend_fit
 
 
 @dataclass(frozen=True)
@@ -60,14 +35,14 @@ class ColumnsFit(ABC):
     """The fit of an adjustment and then ``columns``. Contrasts are on those columns alone."""
 
     columns: Floats
-    fit: PoissonFit
+    fit: GLMFit
     fixed_dispersion: float | None
 
     def __post_init__(self) -> None:
-        if self.fit.df_residual < 1:
+        if self.family.df <= self.fit.rank or np.isnan(self.dispersion):
             raise TooFewDaysError(
                 f"The {len(self.columns)} usable rows leave no degrees of freedom after the strata "
-                f"and {len(self.fit.weights)} columns. Use more rows, wider strata or fewer terms."
+                f"and {self.fit.rank} columns. Use more rows, wider strata or fewer terms."
             )
         if not self.fit.converged:
             warn("The fit did not converge. Look for extreme values.", ConvergenceWarning)
@@ -81,50 +56,105 @@ class ColumnsFit(ABC):
         """The study of each city, by its name as text."""
 
     @abstractmethod
-    def alone(self) -> PoissonFit:
+    def alone(self) -> GLMFit:
         """The fit of the adjustment without the columns."""
 
     @abstractmethod
-    def _estimate_noise(self) -> NoiseModel: ...
+    def _estimate_noise(self) -> Noise: ...
+
+    @property
+    def family(self) -> Family:
+        return self.fit.family
 
     @property
     def dispersion(self) -> float:
         return self.fit.dispersion if self.fixed_dispersion is None else self.fixed_dispersion
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether no noise is left to estimate the dispersion from."""
+        rounding = 1e-16 * self.family.unit**2 * self.fit.weights.mean()
+        return self.family.dispersion is None and self.fit.dispersion <= rounding
+
     @cached_property
-    def noise(self) -> NoiseModel:
-        if self.fit.dispersion <= 1e-16 * self.fit.counts.y.mean():
+    def noise(self) -> Noise:
+        if self.is_exact:
             raise SkepiError(
-                "The model fits the counts exactly, so their noise cannot be estimated. Check "
-                "that no exposure or confounder is made from y."
+                "The model fits y exactly, so its noise cannot be estimated. Check that no "
+                "exposure or confounder is made from y."
             )
         return self._estimate_noise()
 
     @property
     def coef(self) -> Floats:
         """Always finite, and so right for fitted values but not for reporting."""
-        return self._of_columns.coef
+        return self.of_columns.coef
 
     @property
     def finite_coef(self) -> Floats:
         """With zero for a runaway estimate, whose size is only where the fit happened to stop."""
-        return np.where(np.isinf(self.log_ratios(np.eye(len(self.coef)))), 0, self.coef)
+        return np.where(np.isinf(self.of_columns.estimates(np.eye(len(self.coef)))), 0, self.coef)
 
-    def log_ratios(self, contrasts: Floats) -> Floats:
-        return log_ratios(self._of_columns, contrasts)
+    @cached_property
+    def of_columns(self) -> GLMFit:
+        """The same fit, whose ``coef`` leave out the confounders'."""
+        return GLMFit.of(self.fit, self.fit.basis.of_last(self.columns.shape[1]))
 
-    def effects(self, contrasts: Floats) -> Effects:
-        return Effects.of(self._of_columns, self.noise, contrasts)
+    def effects(self, contrasts: Floats, *, of_confounders: bool = False) -> Effects:
+        """With ``of_confounders``, the contrasts begin with the confounders' columns."""
+        fit, noise = self.fit if of_confounders else self.of_columns, self.noise
+        estimates, directions = fit.estimates(contrasts), fit.directions(contrasts)
+        steps = fit.solve(directions)
+        influence = fit.change_in_fit(steps)
+        naive = noise.dispersion * np.abs((directions * steps).sum(axis=0))
+        variances = naive if isinstance(noise, IndependentNoise) else noise.variances(influence)
+        known = np.where(np.isfinite(estimates), 1, np.nan)
 
-    def influence(self, contrasts: Floats) -> Floats:
-        return influence(self._of_columns, contrasts)
+        @cache
+        def tails(j: int) -> list[Tail]:
+            likelihood = likelihood_tail(fit, directions[:, j], noise.dispersion)
+            return [likelihood, *self._resampled(influence[:, j])]
+
+        return Effects(
+            self.family.measure,
+            estimates,
+            known * np.sqrt(naive),
+            known * np.sqrt(variances),
+            self._df,
+            np.minimum(noise.degrees_of_freedom(influence), self._df),
+            tails if self._has_long_tails else None,
+        )
+
+    def covariance(self, contrasts: Floats) -> Floats:
+        """Its diagonal gives the standard errors of ``effects``."""
+        fit, se = self.of_columns, self.effects(contrasts).se
+        shape: Floats
+        if isinstance(self.noise, IndependentNoise):
+            shape = (directions := fit.directions(contrasts)).T @ fit.solve(directions)
+        else:
+            shape = self.noise.covariance(fit.influence(contrasts))
+        scale = se / np.sqrt(np.abs(np.diagonal(shape)) + TINY)
+        return scale[:, None] * shape * scale
 
     def test(self, contrasts: Floats) -> WaldTest:
-        return WaldTest.of(self._of_columns, self.noise, contrasts)
+        return WaldTest.of(self.of_columns, self.noise, contrasts)
+
+    def score_statistics(self, alone: GLMFit, groups: Floats) -> Floats:
+        """The size of the z for adding each 0/1 column of ``groups`` to the adjustment alone."""
+        influence, noise = alone.efficient_scores(groups), self.noise
+        testable = (influence**2).sum(axis=0) > 1e-9 * (alone.weights @ groups)
+        scores, variances = testable * (alone.residuals @ influence), noise.variances(influence)
+        df = np.minimum(noise.degrees_of_freedom(influence), self._df)
+        z = student_to_normal(scores / np.sqrt(variances + TINY), df)
+        for j in np.flatnonzero(testable) if self._has_long_tails else ():
+            drop = max(alone.deviance - extend_fit(alone, groups[:, [j]]).deviance, 0)
+            others = [tail(scores[j]) for tail in self._resampled(influence[:, j])]
+            z[j] = min(z[j], np.sqrt(drop / noise.dispersion), *others)
+        return z
 
     def reported_coef(self, names: list[str]) -> Floats:
         """The first columns' estimates, with a warning that names those that are not finite."""
-        estimates = self.log_ratios(np.eye(len(names), self.columns.shape[1]))
+        estimates = self.of_columns.estimates(np.eye(len(names), self.columns.shape[1]))
         labels = np.array(names, dtype=object)
         if np.isnan(estimates).any():
             warn(
@@ -133,30 +163,44 @@ class ColumnsFit(ABC):
             )
         if np.isinf(estimates).any():
             warn(
-                f"The estimate of {listed(labels[np.isinf(estimates)])} runs to infinity, as when "
-                "the days on one side have no events. It gets no interval.",
+                f"The estimate of {listed(labels[np.isinf(estimates)])} runs to infinity "
+                f"(separation), as when the {self.family.rows} on one side have no "
+                f"{self.family.events}. It gets no interval.",
                 ConvergenceWarning,
             )
         return estimates
 
     @property
-    def _of_columns(self) -> PoissonFit:
-        """The same fit, whose ``coef`` leave out the confounders'."""
-        return replace(self.fit, basis=self.fit.basis.of_last(self.columns.shape[1]))
+    def _df(self) -> float:
+        """Least squares takes Student's t, as it does in R."""
+        estimated = isinstance(self.family, Normal) and self.fixed_dispersion is None
+        return self.fit.df_residual if estimated else np.inf
+
+    @property
+    def _has_long_tails(self) -> bool:
+        """Groups of days hold enough events for the normal distribution; people's do not."""
+        of_people = isinstance(self.noise, IndependentNoise | ClusteredNoise)
+        return of_people or not isinstance(self.family, Poisson)
+
+    def _resampled(self, influence: Floats) -> list[Tail]:
+        """Where the dispersion is estimated, the family does not give the noise's shape either."""
+        if self.fixed_dispersion is not None:
+            return []
+        residuals = self.fit.residuals[self.fit.weights > 0]
+        return [resampling_tail(influence, residuals, self.dispersion)]
 
 
 @dataclass(frozen=True)
 class AdjustedFit(ColumnsFit):
-    """The fit of one city."""
+    """The fit of one study."""
 
     study: Study
 
     @classmethod
-    def of(cls, study: Study, counts: Counts, columns: Floats, dispersion: float | None) -> Self:
+    def of(cls, study: Study, family: Family, columns: Floats, dispersion: float | None) -> Self:
         width = len(study.confounder_names) + columns.shape[1]
-        check_memory(max(len(columns), width), 4 * width, "The fit", "Use fewer columns.")
-        fit = fit_in_blocks(counts, study.design_with(columns))
-        return cls(columns, fit, dispersion, study)
+        check_memory(max(len(columns), width), width, "The fit", "Use fewer columns.", copies=4)
+        return cls(columns, fit_in_blocks(family, study.design_with(columns)), dispersion, study)
 
     @property
     def exposures(self) -> Floats:
@@ -169,29 +213,42 @@ class AdjustedFit(ColumnsFit):
     def by_series(self) -> dict[str, Study]:
         return {"": self.study}
 
-    def alone(self) -> PoissonFit:
-        return fit_in_blocks(self.fit.counts, self.study.confounders)
-
-    def _estimate_noise(self) -> Noise:
-        return Noise.of(self.fit, self.calendar, self.fixed_dispersion)
+    def alone(self) -> GLMFit:
+        return fit_in_blocks(self.family, self.study.confounders)
 
     def expected(self, study: Study, columns: Floats) -> Floats:
-        """Expected counts on other rows of the same strata."""
-        known = self.study.strata
-        strata: Ints = np.zeros(len(columns), dtype=np.intp)
-        if known is not None and study.strata is not None:
-            strata = match_labels(study.strata, known.categories, "stratum")
-        return np.exp(self._predictor(study, columns) + self._intercepts[strata])
+        """The mean outcome of other rows."""
+        new = self._predictor(study, columns), self._strata_of(study)
+        return self.family.predict(self._trained, *new)
+
+    def _estimate_noise(self) -> Noise:
+        study = self.study
+        if study.serial:
+            return SerialNoise.of(self.fit, self.calendar, self.fixed_dispersion)
+        if study.clusters is None and study.weights is None:
+            return IndependentNoise(self.dispersion)
+        return ClusteredNoise.of(self.fit, independent_units(study, self.family), self.dispersion)
 
     @cached_property
-    def _intercepts(self) -> Floats:
-        counts = self.fit.counts
-        eta = self._predictor(self.study, self.columns)
-        log_sums = np.full(len(counts.totals), -np.inf)
-        np.logaddexp.at(log_sums, counts.strata, eta)
-        with np.errstate(divide="ignore"):  # a stratum without events expects none
-            return np.log(counts.totals) - log_sums
+    def _trained(self) -> Floats:
+        return self._predictor(self.study, self.columns)
 
-    def _predictor(self, study: Study, columns: Floats) -> Any:
+    def _predictor(self, study: Study, columns: Floats) -> Floats:
         eta = study.design_with(columns) @ self.fit.coef
         return eta if study.offset is None else eta + study.offset
+
+    def _strata_of(self, study: Study) -> Ints:
+        known, strata = self.study.strata, study.strata
+        if known is None or strata is None:
+            return np.zeros(len(study.exposures), dtype=np.intp)
+        levels = known.categories
+        if isinstance(self.family, MatchedSets):  # which need no level of their own
+            levels = pd.Index([*levels.astype(str), *strata.categories.astype(str)]).unique()
+        return match_labels(strata, levels, "stratum")
+
+
+def independent_units(study: Study, family: Family) -> Ints:
+    """Each row's cluster, or else its matched set, or else the row itself."""
+    if study.clusters is not None:
+        return study.clusters.codes
+    return family.strata.codes if isinstance(family, MatchedSets) else np.arange(len(study.y))

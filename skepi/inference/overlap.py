@@ -9,8 +9,8 @@ from skepi.exceptions import SkepiError
 from skepi.inference.model import ColumnsFit
 
 OVERLAP_NOTE = (
-    "These are days and places that were searched, so their events may be among those that chose "
-    "the finding. The figures keep the allowance for the search."
+    "These rows were searched, so this outcome may share its noise with the one that chose the "
+    "finding. The figures keep the allowance for the search."
 )
 _TELLING_DAYS = 30  # that agree, which chance would not give
 _SHARED_EVENTS = 0.4  # a correlation of residuals above that of neighbouring places
@@ -72,8 +72,8 @@ def _refuse_same_outcomes(old: Study, new: Study, i: Ints, j: Ints) -> None:
     same = (before == after)[before != 0]
     if np.array_equal(old.y, new.y) or (len(same) >= _TELLING_DAYS and same.mean() > 0.9):
         raise SkepiError(
-            "These rows hold the counts that the model was fitted on, which cannot confirm what "
-            "they chose. Leave those days out, or use summary(), which allows for the search."
+            "These rows hold the outcomes that the model was fitted on, which cannot confirm what "
+            "they chose. Leave those rows out, or use summary(), which allows for the search."
         )
 
 

@@ -12,29 +12,29 @@ import numpy as np
 from scipy import sparse
 
 from skepi._arrays import Floats, Ints, summing_matrix
+from skepi.inference.noise import Noise
 from skepi.inference.serial import (
     PERSISTENCE,
     Autoregression,
     Calendar,
-    Noise,
+    SerialNoise,
     nonnegative_mix,
     probes_of,
     sandwich,
 )
-from skepi.solver.fit import Solution
+from skepi.solver.newton import Solution
 
 
 @dataclass(frozen=True)
-class PooledNoise:
-    """Weights hold the cities' rows in turn.
+class PooledNoise(Noise):
+    """Each column of influence holds the cities' rows in turn.
 
     ``dispersion`` is the conventional one, for all cities alike. ``inflation`` makes up for the
     common coefficients, which no city's degrees of freedom count.
     """
 
-    dispersion: float
     inflation: float
-    cities: list[Noise]
+    cities: list[SerialNoise]
     by_time: list[sparse.csc_array]
     shared: list[tuple[float, Autoregression]]
     ends: Ints
@@ -42,19 +42,19 @@ class PooledNoise:
     @classmethod
     def of(
         cls,
-        pooled: Solution[Any],
-        fits: Sequence[Solution[Any]],
+        pooled: Solution,
+        fits: Sequence[Solution],
         calendar: Calendar,
         dispersion: float | None,
     ) -> "PooledNoise":
         """``fits`` are the cities' own parts of the ``pooled`` fit, with the same means."""
-        ends = np.cumsum([len(fit.means) for fit in fits[:-1]], dtype=int)
+        ends = np.cumsum([len(fit.weights) for fit in fits[:-1]], dtype=int)
         times, slots = np.unique(calendar.times, return_inverse=True)
-        loadings = np.sqrt(pooled.means / pooled.means.mean())
+        loadings = np.sqrt(pooled.weights / pooled.weights.mean())
         cities, by_time = [], []
         for fit, rows in zip(fits, np.split(np.arange(len(slots)), ends), strict=True):
             own = Calendar(calendar.times[rows], calendar.blocks[rows])
-            cities.append(Noise.of(fit, own, dispersion))
+            cities.append(SerialNoise.of(fit, own, dispersion))
             by_time.append(summing_matrix(slots[rows], len(times), loadings[rows]))
 
         processes = [Autoregression.of(np.diff(times), rho) for rho in (0.0, *PERSISTENCE)]
@@ -65,36 +65,35 @@ class PooledNoise:
         inflation = sum(fit.df_residual for fit in fits) / pooled.df_residual
         return cls(pooled.dispersion, inflation, cities, by_time, shared, ends)
 
-    def covariance(self, weights: Floats) -> Floats:
-        """The model's covariance of ``weights.T @ residuals``."""
-        total, all_sums = np.zeros((weights.shape[1],) * 2), 0.0
-        parts = np.split(weights, self.ends)
+    def covariance(self, influence: Floats) -> Floats:
+        """The model's covariance of ``influence.T @ residuals``."""
+        total, all_sums = np.zeros((influence.shape[1],) * 2), 0.0
+        parts = np.split(influence, self.ends)
         for city, by_time, part in zip(self.cities, self.by_time, parts, strict=True):
             sums = by_time @ part
             total += city.covariance(part) - self._shared(sums)  # a city's own noise includes it
             all_sums = all_sums + sums
         return self.inflation * (total + self._shared(all_sums))
 
-    def naive_variances(self, weights: Floats) -> Floats:
-        return self.dispersion * (weights**2).sum(axis=0)
-
-    def variances(self, weights: Floats) -> Floats:
-        """The variance to report for each column of ``weights``."""
-        parts = zip(self.cities, np.split(weights, self.ends), strict=True)
+    def variances(self, influence: Floats) -> Floats:
+        """The variance to report for each column of ``influence``."""
+        parts = zip(self.cities, np.split(influence, self.ends), strict=True)
         floor = sum(city.least * (part**2).sum(axis=0) for city, part in parts)
         residuals = np.concatenate([city.residuals for city in self.cities])
         blocks = np.concatenate([city.blocks for city in self.cities])
-        by_month = np.maximum(floor, sandwich(weights, residuals, blocks))
-        modelled = np.diagonal(self.covariance(weights))
-        return np.max([self.naive_variances(weights), self.inflation * by_month, modelled], axis=0)
+        by_month = np.maximum(floor, sandwich(influence, residuals, blocks))
+        modelled = np.diagonal(self.covariance(influence))
+        return np.max(
+            [self.naive_variances(influence), self.inflation * by_month, modelled], axis=0
+        )
 
     def _shared(self, sums: Any) -> Any:
         return sum(share * sums.T @ process.times(sums) for share, process in self.shared)
 
 
 def _match_across(
-    fits: Sequence[Solution[Any]],
-    cities: list[Noise],
+    fits: Sequence[Solution],
+    cities: list[SerialNoise],
     by_time: list[sparse.csc_array],
     processes: list[Autoregression],
 ) -> Floats:

@@ -9,10 +9,11 @@ import numpy as np
 from skepi._arrays import Floats
 from skepi.data.study import Study
 from skepi.exceptions import check_memory
-from skepi.inference.model import AdjustedFit, ColumnsFit, stratified
+from skepi.families import Poisson
+from skepi.inference.model import AdjustedFit, ColumnsFit
 from skepi.inference.pooled import PooledNoise
 from skepi.inference.serial import Calendar
-from skepi.solver.fit import PoissonFit
+from skepi.solver.fit import GLMFit
 from skepi.solver.pooled import fit_pooled
 
 
@@ -44,13 +45,13 @@ class PooledFit(ColumnsFit):
     def by_series(self) -> dict[str, Study]:
         return {str(city): study for city, study in self.studies.items()}
 
-    def alone(self) -> PoissonFit:
+    def alone(self) -> GLMFit:
         return _fit(self.studies, self.columns[:, :0])
 
     def apart(self, city: Any) -> AdjustedFit:
         """The same columns, fitted to one city."""
         study, columns = self.studies[city], self.by_city(self.columns)[city]
-        return AdjustedFit.of(study, stratified(study), columns, self.fixed_dispersion)
+        return AdjustedFit.of(study, Poisson.of_study(study), columns, self.fixed_dispersion)
 
     @cached_property
     def parts(self) -> dict[Any, AdjustedFit]:
@@ -62,7 +63,9 @@ class PooledFit(ColumnsFit):
             offset = effect if given is None else effect + given
             study = replace(study, offset=offset)
             none = np.empty((len(effect), 0))
-            parts[city] = AdjustedFit.of(study, stratified(study), none, self.fixed_dispersion)
+            parts[city] = AdjustedFit.of(
+                study, Poisson.of_study(study), none, self.fixed_dispersion
+            )
         return parts
 
     def _estimate_noise(self) -> PooledNoise:
@@ -73,6 +76,6 @@ class PooledFit(ColumnsFit):
         return PooledNoise.of(self.fit, fits, calendar, self.fixed_dispersion)
 
 
-def _fit(studies: dict[Any, Study], columns: Floats) -> PoissonFit:
+def _fit(studies: dict[Any, Study], columns: Floats) -> GLMFit:
     confounders = [study.dense_confounders for study in studies.values()]
-    return fit_pooled([*map(stratified, studies.values())], confounders, columns)
+    return fit_pooled([*map(Poisson.of_study, studies.values())], confounders, columns)

@@ -2,7 +2,8 @@
 
 Groups are classed by size, such as the number of conditions that define them. Each size has a
 cost, about its number of independent groups, and the search is judged by its smallest
-``cost * p``. So simple groups keep their power, however many complex ones there are.
+``cost * p``. So simple groups keep their power, however many complex ones there are. This
+is Westfall and Young's single-step method, with weights.
 """
 
 from dataclasses import dataclass

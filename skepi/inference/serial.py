@@ -1,12 +1,11 @@
 """The variance of weighted sums of residuals, when nearby days are correlated.
 
-Every estimate is, to first order, ``a @ residuals`` for some weights ``a``. Its variance is taken
+Every estimate is, to first order, ``a @ residuals`` for some influence ``a``. Its variance is taken
 as the largest of three: the conventional one; that under a fitted model of the noise, which is
 steady even for rare days; and a sandwich by calendar month, which assumes no model.
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -14,7 +13,8 @@ from scipy.linalg import lapack
 from scipy.optimize import nnls
 
 from skepi._arrays import TINY, Dates, Floats, Ints, summing_matrix
-from skepi.solver.fit import Solution
+from skepi.inference.noise import Noise
+from skepi.solver.newton import Solution
 
 PERSISTENCE = (0.5, 0.8, 0.95)  # day-to-day correlations: mixed, they span days to a month
 _N_PROBES = 16
@@ -75,26 +75,15 @@ class _Process:
         """The covariance of the rows, times ``columns``."""
         return self.by_time.T @ self.series.times(self.by_time @ columns)
 
-    def covariance(self, weights: Floats) -> Floats:
-        sums = self.by_time @ weights
+    def covariance(self, influence: Floats) -> Floats:
+        sums = self.by_time @ influence
         return sums.T @ self.series.times(sums)
 
 
-class NoiseModel(Protocol):
-    """The noise of one city, or of several."""
-
-    @property
-    def dispersion(self) -> float: ...
-    def covariance(self, weights: Floats) -> Floats: ...
-    def naive_variances(self, weights: Floats) -> Floats: ...
-    def variances(self, weights: Floats) -> Floats: ...
-
-
 @dataclass(frozen=True)
-class Noise:
+class SerialNoise(Noise):
     """The Pearson residuals of a fit, as white noise plus AR(1) processes."""
 
-    dispersion: float
     least: float  # the dispersion below which no variance is reported
     white: float
     processes: list[tuple[float, _Process]]
@@ -105,14 +94,14 @@ class Noise:
     @classmethod
     def of(
         cls,
-        fit: Solution[Any],
+        fit: Solution,
         calendar: Calendar,
         dispersion: float | None = None,
         *,
         by_month: bool = True,
-    ) -> "Noise":
+    ) -> "SerialNoise":
         """A given ``dispersion`` sets the size of the noise; the residuals give its shape."""
-        processes = _processes(calendar.times, fit.means)
+        processes = _processes(calendar.times, fit.weights)
         scale = 1.0 if dispersion is None else dispersion / (fit.dispersion + TINY)
         white, *shares = scale * _match_moments(fit, processes, calendar.times)
         return cls(
@@ -125,59 +114,56 @@ class Noise:
             by_month,
         )
 
-    def covariance(self, weights: Floats) -> Floats:
-        """The model's covariance of ``weights.T @ residuals``."""
-        serial = sum(share * process.covariance(weights) for share, process in self.processes)
-        return self.white * (weights.T @ weights) + serial
+    def covariance(self, influence: Floats) -> Floats:
+        """The model's covariance of ``influence.T @ residuals``."""
+        serial = sum(share * process.covariance(influence) for share, process in self.processes)
+        return self.white * (influence.T @ influence) + serial
 
-    def naive_variances(self, weights: Floats) -> Floats:
-        return self.dispersion * (weights**2).sum(axis=0)
-
-    def variances(self, weights: Floats) -> Floats:
-        """The variance to report for each column of ``weights``."""
-        modelled = self.white * (weights**2).sum(axis=0)
+    def variances(self, influence: Floats) -> Floats:
+        """The variance to report for each column of ``influence``."""
+        modelled = self.white * (influence**2).sum(axis=0)
         for share, process in self.processes:
-            modelled += share * (weights * process.times(weights)).sum(axis=0)
-        floor = self.least * (weights**2).sum(axis=0)
+            modelled += share * (influence * process.times(influence)).sum(axis=0)
+        floor = self.least * (influence**2).sum(axis=0)
         return np.max(
-            [floor, modelled, self.by_month * sandwich(weights, self.residuals, self.blocks)],
+            [floor, modelled, self.by_month * sandwich(influence, self.residuals, self.blocks)],
             axis=0,
         )
 
 
-def sandwich(weights: Floats, residuals: Floats, blocks: Ints) -> Floats:
+def sandwich(influence: Floats, residuals: Floats, blocks: Ints) -> Floats:
     """Each block is scaled up for its leverage, as the fit has absorbed that share of it."""
     by_block = summing_matrix(blocks, int(blocks.max()) + 1)
-    squares = by_block @ weights**2
+    squares = by_block @ influence**2
     leverage = np.minimum(squares / (squares.sum(axis=0) + TINY), 0.9)
-    return ((by_block @ (weights * residuals[:, None])) ** 2 / (1 - leverage)).sum(axis=0)
+    return ((by_block @ (influence * residuals[:, None])) ** 2 / (1 - leverage)).sum(axis=0)
 
 
-def _pearson_bias(fit: Solution[Any]) -> float:
+def _pearson_bias(fit: Solution) -> float:
     """Pearson's dispersion over the one that a score has, which weighs strata by their events.
 
     With small overdispersed counts, the strata with the most events are also the noisiest.
     """
-    counts = fit.counts
-    squares = np.bincount(counts.strata, fit.residuals**2)
-    weighted = counts.totals @ squares / (counts.totals @ (np.bincount(counts.strata) - 1))
-    return min(squares.sum() / counts.df / weighted, 1.0)
+    strata = fit.family.strata
+    squares, totals = strata.totals(fit.residuals**2), strata.totals(fit.weights)
+    weighted = totals @ squares / (totals @ (strata.sizes - 1))
+    return min(squares.sum() / fit.family.df / weighted, 1.0)
 
 
-def _processes(times: Floats, means: Floats) -> list[_Process]:
+def _processes(times: Floats, weights: Floats) -> list[_Process]:
     distinct, slots = np.unique(times, return_inverse=True)
-    by_time = summing_matrix(slots, len(distinct), np.sqrt(means / means.mean()))
+    by_time = summing_matrix(slots, len(distinct), np.sqrt(weights / weights.mean()))
     same_day = (0.0,) if len(distinct) < len(times) else ()
     gaps = np.diff(distinct)
     return [_Process(by_time, Autoregression.of(gaps, rho)) for rho in same_day + PERSISTENCE]
 
 
-def _match_moments(fit: Solution[Any], processes: list[_Process], times: Floats) -> Floats:
+def _match_moments(fit: Solution, processes: list[_Process], times: Floats) -> Floats:
     """The non-negative mix of covariances K whose residuals are most like those seen.
 
     With M the fit's residual maker, ``E[r' K_i r] = sum_j share_j tr(M K_i M K_j)``. The traces
-    matter, since strata and time splines take up much of the slow noise. Fixed random probes,
-    laid out in time order, estimate them without any rows x rows matrix.
+    matter, since strata and time splines take up much of the slow noise. Hutchinson's estimator,
+    with fixed probes laid out in time order, gives them without any rows x rows matrix.
     """
     probes = probes_of(fit, times)
     images = [probes, *(fit.residualise(process.times(probes)) for process in processes)]
@@ -188,10 +174,10 @@ def _match_moments(fit: Solution[Any], processes: list[_Process], times: Floats)
     return nonnegative_mix(traces, seen)
 
 
-def probes_of(fit: Solution[Any], times: Floats, seed: int = 0) -> Floats:
+def probes_of(fit: Solution, times: Floats, seed: int = 0) -> Floats:
     """What the fit leaves of some fixed white noise, which does not depend on the row order."""
     signs = np.empty((len(times), _N_PROBES))
-    order = np.lexsort((fit.means, fit.counts.y, times))
+    order = np.lexsort((fit.weights, fit.family.y, times))
     signs[order] = np.random.default_rng(seed).choice([-1.0, 1.0], signs.shape)
     return fit.residualise(signs)
 

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from skepi._arrays import Floats
-from skepi.inference.effects import Effects, influence, log_ratios
-from skepi.inference.serial import NoiseModel
-from skepi.solver.fit import PoissonFit
+from skepi.inference.effects import Effects
+from skepi.inference.noise import Noise
+from skepi.solver.fit import GLMFit
 
 
 @dataclass(frozen=True)
@@ -21,11 +21,11 @@ class WaldTest:
     naive_statistic: float
 
     @classmethod
-    def of(cls, fit: PoissonFit, noise: NoiseModel, contrasts: Floats) -> "WaldTest":
-        contrasts = fit.basis.estimable_span(contrasts[~np.isinf(log_ratios(fit, contrasts))])
+    def of(cls, fit: GLMFit, noise: Noise, contrasts: Floats) -> "WaldTest":
+        contrasts = fit.basis.estimable_span(contrasts[~np.isinf(fit.estimates(contrasts))])
         if not len(contrasts):
             return cls(0, np.nan, np.nan)
-        weights, triangle = np.linalg.qr(influence(fit, contrasts))
+        weights, triangle = np.linalg.qr(fit.influence(contrasts))
         estimates = np.linalg.solve(triangle.T, contrasts @ fit.coef)
         naive = estimates @ estimates / noise.dispersion
 
@@ -48,7 +48,7 @@ class WaldTest:
 
 def heterogeneity(cities: list[Effects]) -> pd.DataFrame:
     """Cochran's Q and I-squared for each effect, over the cities where its estimate is finite."""
-    estimates = np.array([city.log_ratio for city in cities])
+    estimates = np.array([city.estimate for city in cities])
     finite = np.isfinite(estimates)
     estimates, n_cities = np.where(finite, estimates, 0), finite.sum(axis=0)
     df = np.where(n_cities > 1, n_cities - 1, np.nan)

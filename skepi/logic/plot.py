@@ -111,7 +111,7 @@ class LagTableDisplay(AxesDisplay):
     def from_estimator(cls, estimator: Any, *, ax: Axes | None = None) -> Self:
         """Draw a fitted ``LogicHeatRegressor``'s rule."""
         check_is_fitted(estimator)
-        return cls(estimator.rule_, estimator._plan.metrics).plot(ax=ax)
+        return cls(estimator.rule_, estimator._finding.metrics).plot(ax=ax)
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure that is sized to the table."""

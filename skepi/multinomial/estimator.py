@@ -17,6 +17,7 @@ from skepi._parameters import check_count, error_rate
 from skepi.base import AdjustedClassifier
 from skepi.data.frame import ModelFrame
 from skepi.data.inputs import Tables, required, training_tables
+from skepi.data.table import TableLike
 from skepi.data.variables import Variable
 from skepi.exceptions import check_memory
 from skepi.formula import Adjustment
@@ -139,7 +140,7 @@ class StickBreakingMultinomial(AdjustedClassifier):
         self.random_state = random_state
 
     @checked_fit
-    def fit(self, X: ArrayLike, y: ArrayLike, confounders: ArrayLike | None = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, confounders: TableLike | None = None) -> Self:
         """Sample the posterior. ``y`` holds a class, several joined by ``|``, or NaN for any.
 
         Rows that lack an exposure or a confounder are left out.
@@ -160,12 +161,12 @@ class StickBreakingMultinomial(AdjustedClassifier):
         return self._store(given["X"], specification, study, **_attributes(model))
 
     @stops_searches
-    def predict_log_proba(self, X: ArrayLike, confounders: ArrayLike | None = None) -> Floats:
+    def predict_log_proba(self, X: TableLike, confounders: TableLike | None = None) -> Floats:
         """The log of ``predict_proba``, which is right even where that underflows."""
         frame, design = self._read(X, confounders)
         return frame.in_place(self._model.mean_log_probabilities(design)[self._sorted].T)
 
-    def predict_proba_draws(self, X: ArrayLike, confounders: ArrayLike | None = None) -> Floats:
+    def predict_proba_draws(self, X: TableLike, confounders: TableLike | None = None) -> Floats:
         """The draws that ``predict_proba`` averages, shaped (draws, rows, classes)."""
         frame, design = self._read(X, confounders)
         draws = np.exp(self._model.log_probabilities(design)[self._sorted].T)
@@ -174,10 +175,10 @@ class StickBreakingMultinomial(AdjustedClassifier):
     @stops_searches
     def score(
         self,
-        X: ArrayLike,
+        X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        confounders: ArrayLike | None = None,
+        confounders: TableLike | None = None,
     ) -> float:
         """The mean log probability of the classes that each complete row could be."""
         frame, design = self._read(X, confounders, y=y, sample_weight=sample_weight)
@@ -187,9 +188,9 @@ class StickBreakingMultinomial(AdjustedClassifier):
 
     def impute(
         self,
-        X: ArrayLike,
+        X: TableLike,
         y: ArrayLike,
-        confounders: ArrayLike | None = None,
+        confounders: TableLike | None = None,
         *,
         n_draws: int | None = None,
     ) -> Any:
@@ -334,7 +335,7 @@ class StickBreakingMultinomial(AdjustedClassifier):
         return self._model
 
     def _read(
-        self, X: ArrayLike, confounders: ArrayLike | None, **given: Any
+        self, X: TableLike, confounders: TableLike | None, **given: Any
     ) -> tuple[ModelFrame, Floats]:
         tables = self._tables(X, confounders=confounders, **given)
         frame = self._specification.read(tables)

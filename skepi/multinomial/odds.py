@@ -190,7 +190,7 @@ class Curves:
                 rows[label] if amount else rows[label].astype("category")
             )
         tables = {source: Table(pd.DataFrame(own), source) for source, own in columns.items()}
-        frame = ModelFrame.read(self.specification.undated().variables(tables), tables)
+        frame = ModelFrame.read(self.specification.for_prediction().variables(tables), tables)
         if len(frame.complete().rows) < len(rows):
             raise SkepiError(
                 "The values of a curve, its baseline and its profile cannot be missing."

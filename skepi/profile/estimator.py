@@ -13,16 +13,17 @@ from sklearn.utils.validation import check_is_fitted
 from skepi._arrays import Floats, Ints
 from skepi._estimator import checked_fit, stops_searches
 from skepi._parameters import check_count, check_number, draw_seed, error_rate, generator
+from skepi.base import AdjustedRegressor
 from skepi.data.frame import ModelFrame
 from skepi.data.inputs import required, training_tables
 from skepi.data.study import Study
 from skepi.data.table import Table, table_as_fitted
 from skepi.exceptions import SkepiError
+from skepi.families import Poisson
 from skepi.formula import Adjustment
 from skepi.formula.specification import Specification
-from skepi.glm.estimator import CountRegressor
 from skepi.inference.diagnostics import residual_autocorrelation
-from skepi.inference.model import AdjustedFit, stratified
+from skepi.inference.model import AdjustedFit
 from skepi.inference.plot import ForestDisplay
 from skepi.profile import prediction
 from skepi.profile.model import ProfileModel
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
-class ProfileRegressionDP(CountRegressor):
+class ProfileRegressionDP(AdjustedRegressor):
     """Cluster days by their exposures and their counts together, and give each cluster's risk.
 
     Within a cluster, exposures are multivariate normal and counts are Poisson with the cluster's
@@ -152,7 +153,8 @@ class ProfileRegressionDP(CountRegressor):
         lengths = check_count("n_warmup", self.n_warmup, 0), check_count("n_draws", self.n_draws)
 
         tables = training_tables(X, y=y, **params)
-        specification = self._specification_of(tables)
+        specification = Specification.of(tables, self.exposures, self.adjust, self.date)
+        specification = replace(specification.of_series(), takes_gaps=True)
         logged = self._logged(tables["X"], specification)
         specification, study = specification.fit(specification.read(tables))
         model = ProfileModel.of(study, logged, priors)
@@ -201,7 +203,7 @@ class ProfileRegressionDP(CountRegressor):
         """
         posterior = self._with_counts()
         study, clusters = posterior.model.study, np.eye(len(posterior.sizes))[posterior.labels, 1:]
-        model = AdjustedFit.of(study, stratified(study), clusters, None)
+        model = AdjustedFit.of(study, Poisson.of_study(study), clusters, None)
         return residual_autocorrelation(model, check_count("max_lag", max_lag))
 
     def confounder_curves(self, confidence_level: float = 0.95) -> pd.DataFrame:
@@ -342,12 +344,6 @@ class ProfileRegressionDP(CountRegressor):
         """Draw each chain's draws in order."""
         return TraceDisplay.from_estimator(self, ax=ax)
 
-    def _specification_of(self, tables: dict[str, Table]) -> Specification:
-        return replace(super()._specification_of(tables), takes_gaps=True)
-
-    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
-        raise NotImplementedError
-
     def _logged(self, table: Table, specification: Specification) -> list[str]:
         if isinstance(self.log, bool | np.bool_):
             return specification.exposures if self.log else []
@@ -360,13 +356,13 @@ class ProfileRegressionDP(CountRegressor):
         total = sum(NewDays(posterior, study.exposures).expected(study))
         return np.divide(total, len(posterior.detailed))
 
-    def _carried(self, exposures: Floats) -> Floats:
+    def _effect_of(self, exposures: Floats) -> Floats:
         return np.log(NewDays(self._with_counts(), exposures).rate_ratios())
 
     def _read(self, X: ArrayLike, **given: ArrayLike | None) -> tuple[Table, Study]:
         """The usable rows. The adjustment is fitted afresh if they come with counts."""
         tables = self._tables(X, **given)
-        frame = self._specification.undated().read(tables).usable()
+        frame = self._specification.for_prediction().read(tables).usable()
         return tables["X"], (
             self._specification.study if "y" in given else self._specification.apply
         )(frame)

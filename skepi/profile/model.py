@@ -9,7 +9,8 @@ from skepi.data.labels import match_labels
 from skepi.data.study import Study
 from skepi.data.variables import OUTCOME
 from skepi.exceptions import TooFewDaysError, check_memory
-from skepi.inference.model import counts_of
+from skepi.families import Poisson
+from skepi.inference.checks import checked_outcome
 from skepi.profile.components.component import Component
 from skepi.profile.priors import ExposurePrior, Priors
 from skepi.profile.scale import ExposureScale
@@ -33,10 +34,10 @@ class Baseline:
 
     @classmethod
     def of(cls, study: Study) -> "Baseline":
-        counts = counts_of(study)
+        counts = checked_outcome(study, Poisson)
         n_rows, width = study.dense_confounders.shape
         check_memory(max(n_rows, width), 12 * width, "The confounders", "Use fewer, or strata=.")
-        basis = whiten(counts, study.dense_confounders, counts.null_means)[0]
+        basis = whiten(counts, study.dense_confounders)[0]
         columns = np.flatnonzero(basis.transform.any(axis=1))
         if counts.df <= len(columns):
             raise TooFewDaysError(

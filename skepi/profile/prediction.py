@@ -10,12 +10,12 @@ from scipy.stats import wishart
 from skepi._arrays import Floats
 from skepi.data.study import Study
 from skepi.exceptions import ExtrapolationWarning, SkepiError, check_memory, listed, warn
-from skepi.families.poisson import Counts
+from skepi.families import Poisson
 from skepi.inference.chains import credible
-from skepi.inference.model import counts_of
+from skepi.inference.checks import checked_outcome
 from skepi.profile.posterior import Posterior
 from skepi.profile.sampler.chain import Draw
-from skepi.solver.fit import fit_poisson
+from skepi.solver.fit import fit_glm
 
 _PRIOR_DRAWS = 200
 _MOST_LEVERAGE = 0.9
@@ -164,12 +164,13 @@ def held_out_intervals(
     posterior: Posterior, study: Study, alpha: float, rng: np.random.Generator
 ) -> pd.DataFrame:
     """Refit the adjustment with the clusters' effects as an offset, leaving out each day."""
-    days, counts = NewDays(posterior, study.exposures), counts_of(study)
+    days, counts = NewDays(posterior, study.exposures), checked_outcome(study, Poisson)
     ratios = days.rate_ratios()
-    counts = Counts.of(counts.y, counts.strata, counts.offset + np.log(ratios))
-    fit = fit_poisson(counts, study.dense_confounders)
-    lifted = fit.lift(np.linalg.inv(np.linalg.cholesky(fit.information.matrix)).T)
-    leverage = fit.means * counts.inverse_totals[counts.strata] + (lifted**2).sum(axis=1)
+    counts = counts.shifted(np.log(ratios))
+    fit = fit_glm(counts, study.dense_confounders)
+    changes = fit.change_in_fit(np.linalg.cholesky(fit.solve(np.eye(fit.rank))))
+    shares = fit.means * counts.strata.inverse_totals(fit.means)[counts.strata.codes]
+    leverage = shares + (changes**2).sum(axis=1)
     known = (leverage < _MOST_LEVERAGE) & (fit.means > 0)
     odds = np.divide(leverage, (1 - leverage) * fit.means, out=np.zeros(len(ratios)), where=known)
     without = np.maximum(fit.means - odds * fit.means * (counts.y - fit.means), 0) / ratios

@@ -6,18 +6,19 @@ are then linear in the strata, where a dense fit's are cubic and quadratic.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
 from skepi._arrays import MANY_COLUMNS, Bools, Floats, Ints, Matrix, dense
-from skepi.families.poisson import Counts
+from skepi.families import Family
 from skepi.solver.banded import fit_banded
 from skepi.solver.basis import Basis, orthonormal_basis
-from skepi.solver.fit import PoissonFit, fit_poisson
-from skepi.solver.newton import RIDGE, VANISHED, Information, maximise
+from skepi.solver.fit import GLMFit, fit_glm
+from skepi.solver.information import RIDGE, VANISHED, DenseInformation
+from skepi.solver.newton import maximise
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,15 @@ class Blocks:
     own: OwnColumns
     blocks: Floats
     cross: Floats
-    common: Information
+    common: DenseInformation
 
-    def at(self, means: Floats) -> Self:
-        own, counts, width = self.own, self.common.counts, self.blocks.shape[1]
-        centred = counts.centre(np.hstack([own.packed, self.common.columns]), means)
-        products = own.transposed @ (centred * means[:, None])
+    def at(self, weights: Floats) -> Self:
+        own, strata, width = self.own, self.common.strata, self.blocks.shape[1]
+        centred = strata.centre(np.hstack([own.packed, self.common.columns]), weights)
+        products = own.transposed @ (centred * weights[:, None])
         diagonal = np.where(own.slots, RIDGE, 1)[:, None] * np.eye(width)
         blocks = own.by_stratum(products[:, :width]) + diagonal
-        return type(self)(own, blocks, products[:, width:], self.common.at(means))
+        return type(self)(own, blocks, products[:, width:], self.common.at(weights))
 
     def extended(self, columns: Floats) -> Self:
         cross = np.pad(self.cross, [(0, 0), (0, columns.shape[1])])
@@ -101,30 +102,30 @@ class Blocks:
         return slopes, self.common.matrix - self.cross.T @ slopes
 
 
-def fit_in_blocks(counts: Counts, design: Matrix) -> PoissonFit[Any]:
-    """What ``fit_poisson`` gives, but sooner if many columns each cover only a block of rows."""
-    if design.shape[1] >= MANY_COLUMNS and (whitened := _whiten(counts, design)):
+def fit_in_blocks(family: Family, design: Matrix) -> GLMFit:
+    """What ``fit_glm`` gives, but sooner if many columns each cover only a block of rows."""
+    if design.shape[1] >= MANY_COLUMNS and (whitened := _whiten(family, design)):
         basis, start = whitened
         zeros = np.zeros(basis.transform.shape[1])
-        fit = PoissonFit(counts, *maximise(counts, start, zeros), basis)
+        fit = GLMFit.of(maximise(family, start, zeros), basis)
         # With very few events the blocks can stall before an estimate is seen to run away.
-        return fit if fit.converged else fit_poisson(counts, dense(design))
-    banded = None if isinstance(design, np.ndarray) else fit_banded(counts, design)
-    return banded or fit_poisson(counts, dense(design))
+        return fit if fit.converged else fit_glm(family, dense(design))
+    banded = None if isinstance(design, np.ndarray) else fit_banded(family, design)
+    return banded or fit_glm(family, dense(design))
 
 
-def _whiten(counts: Counts, design: Matrix) -> tuple[Basis, Blocks] | None:
+def _whiten(family: Family, design: Matrix) -> tuple[Basis, Blocks] | None:
     """None if blocks would gain nothing, or would not keep the first of repeated columns."""
-    owners = _owners(counts.strata, design)
+    owners = _owners(family.strata.codes, design)
     own, common = np.flatnonzero(owners >= 0), np.flatnonzero(owners < 0)
-    if len(own) < MANY_COLUMNS or len(counts.totals) < 2:
+    if len(own) < MANY_COLUMNS or family.strata.count < 2:
         return None
     own = own[np.argsort(owners[own], kind="stable")]
-    first, columns = _whiten_own(counts, OwnColumns(sparse.csc_array(design[:, own]), owners[own]))
+    first, columns = _whiten_own(family, OwnColumns(sparse.csc_array(design[:, own]), owners[own]))
 
-    means, rest = counts.null_means, dense(design[:, common])
-    root, centred = np.sqrt(means)[:, None], counts.centre(rest, means)
-    slopes = columns.transposed @ (centred * means[:, None])
+    weights, rest = family.null.weights, dense(design[:, common])
+    root, centred = np.sqrt(weights)[:, None], family.strata.centre(rest, weights)
+    slopes = columns.transposed @ (centred * weights[:, None])
     left = centred - columns.columns @ slopes
     norms = (np.linalg.norm(root * values, axis=0) for values in (rest, centred))
     second = orthonormal_basis(root * left, *norms)
@@ -140,7 +141,7 @@ def _whiten(counts: Counts, design: Matrix) -> tuple[Basis, Blocks] | None:
         np.concatenate([first.scale, second.scale])[order],
     )
     n_blocks, width = columns.slots.shape
-    identity, none = np.tile(np.eye(width), (n_blocks, 1, 1)), Information.empty(counts)
+    identity, none = np.tile(np.eye(width), (n_blocks, 1, 1)), DenseInformation.empty(family.strata)
     start = Blocks(columns, identity, np.empty((rank, 0)), none)
     return basis, start.extended(left @ second.transform)
 
@@ -156,11 +157,11 @@ def _owners(strata: Ints, design: Matrix) -> Ints:
     return owners
 
 
-def _whiten_own(counts: Counts, own: OwnColumns) -> tuple[Basis, OwnColumns]:
-    means = counts.null_means
-    root, centred = np.sqrt(means)[:, None], counts.centre(own.packed, means)
-    strata, order = np.unique(own.strata), np.argsort(counts.strata, kind="stable")
-    spans = np.searchsorted(counts.strata[order], [strata, strata + 1]).T
+def _whiten_own(family: Family, own: OwnColumns) -> tuple[Basis, OwnColumns]:
+    weights = family.null.weights
+    root, centred = np.sqrt(weights)[:, None], family.strata.centre(own.packed, weights)
+    strata, order = np.unique(own.strata), np.argsort(family.strata.codes, kind="stable")
+    spans = np.searchsorted(family.strata.codes[order], [strata, strata + 1]).T
     bases, whitened, members = [], [], []
     for (start, end), width in zip(spans, own.slots.sum(axis=1), strict=True):
         rows = order[start:end]
@@ -174,7 +175,7 @@ def _whiten_own(counts: Counts, own: OwnColumns) -> tuple[Basis, OwnColumns]:
             np.concatenate([order[:0], *members]),
             np.cumsum([0, *map(len, members)]),
         ),
-        shape=(len(means), len(members)),
+        shape=(len(weights), len(members)),
     )
     basis = Basis(
         block_diag(*(basis.transform for basis in bases)),

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skepi._arrays import TINY, Floats, Ints, summing_matrix
-from skepi.solver.fit import Solution
-from skepi.solver.newton import Information, maximise
+from skepi._arrays import TINY, Floats, Ints
+from skepi.families.strata import Strata
+from skepi.solver.information import DenseInformation
+from skepi.solver.newton import Solution, maximise
 
 _EXPLAINED = 1e-9  # a candidate with less than this share of its information left is redundant
 _TIE = 1e-7
@@ -24,7 +25,7 @@ class Extension:
     candidate: int
     coef: float
     z: float
-    solution: Solution[Information]
+    solution: Solution
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class _Border:
 
 
 def best_candidate(
-    base: Solution[Information],
+    base: Solution,
     rows: Ints,
     candidates: Floats,
     *,
@@ -68,33 +69,38 @@ def best_candidate(
     return min(found, key=lambda extension: extension.candidate, default=None)
 
 
-def _border(base: Solution[Information], rows: Ints, candidates: Floats) -> _Border:
-    counts, information, means = base.counts, base.information, base.means[rows]
-    sums = summing_matrix(counts.strata[rows], len(counts.totals), means) @ candidates
-    shares = sums * counts.inverse_totals[:, None]
-    cross = information.columns.take(rows, axis=0).T @ (candidates * means[:, None])
+def _dense(base: Solution) -> DenseInformation:
+    assert isinstance(base.information, DenseInformation)
+    return base.information
+
+
+def _border(base: Solution, rows: Ints, candidates: Floats) -> _Border:
+    family, information, weights = base.family, _dense(base), base.weights[rows]
+    sums = Strata(family.strata.codes[rows], family.strata.count).sums(candidates, weights)
+    shares = sums * family.strata.inverse_totals(base.weights)[:, None]
+    cross = information.columns.take(rows, axis=0).T @ (candidates * weights[:, None])
     cross -= information.stratum_sums.T @ shares
-    expected = means @ candidates
+    expected = weights @ candidates
     own = expected - np.einsum("sk,sk->k", sums, shares)
     slopes = information.solve(cross)
     efficient = own - (cross * slopes).sum(axis=0)
     usable = np.flatnonzero(efficient > _EXPLAINED * expected)
-    scores = counts.y[rows] @ candidates - expected
+    scores = base.fitted.scores[rows] @ candidates
     return _Border(cross, own, sums, slopes, efficient, scores, usable)
 
 
-def _wald_ceilings(
-    base: Solution[Information], border: _Border, dispersion: float | None
-) -> Floats:
+def _wald_ceilings(base: Solution, border: _Border, dispersion: float | None) -> Floats:
     """Upper bounds on the usable candidates' Wald statistics.
 
-    If a refit moves no log mean by more than d, no weight changes by more than exp(d), and so
+    If a refit moves no log weight by more than d, no weight changes by more than exp(d), and so
     neither does the ratio of the Wald statistic to the score statistic. While the first Newton
     step is short, twice its reach serves as d. A candidate with a longer step gets no bound.
     """
     efficient, scores = border.efficient[border.usable], np.abs(border.scores[border.usable])
-    drift = border.slopes[:, border.usable].T @ base.information.columns.T
-    reach = 2 * scores / efficient * (1 + np.ptp(drift, axis=1))
+    if base.family.weight_slope == np.inf:
+        return np.full(len(scores), np.inf)
+    drift = border.slopes[:, border.usable].T @ _dense(base).columns.T
+    reach = 2 * base.family.weight_slope * scores / efficient * (1 + np.ptp(drift, axis=1))
     short = reach < 0.5
     growth = np.exp(np.minimum(reach, 0.5))
     z = scores / np.sqrt(efficient)
@@ -107,26 +113,26 @@ def _wald_ceilings(
 
 
 def _refit(
-    base: Solution[Information],
+    base: Solution,
     border: _Border,
     j: int,
     rows: Ints,
     values: Floats,
     dispersion: float | None,
 ) -> Extension:
-    counts, information, rank = base.counts, base.information, len(base.weights)
+    family, information, rank = base.family, _dense(base), base.rank
     scale = 1 / np.sqrt(border.own[j])
-    columns = np.zeros((len(counts.y), rank + 1))
+    columns = np.zeros((len(family.y), rank + 1))
     columns[:, :rank] = information.columns
     columns[rows, rank] = values * scale
     matrix = np.eye(rank + 1)
     matrix[:rank, :rank] = information.matrix
     matrix[rank, :rank] = matrix[:rank, rank] = border.cross[:, j] * scale
     sums = np.column_stack([information.stratum_sums, border.stratum_sums[:, j] * scale])
-    start = Information(counts, columns, matrix, sums)
-    solution = Solution(counts, *maximise(counts, start, np.append(base.weights, 0.0)))
+    start = DenseInformation(family.strata, columns, matrix, sums)
+    solution = maximise(family, start, np.append(base.basis_coef, 0.0))
 
-    variance = solution.information.solve(np.eye(rank + 1)[rank])[rank]
+    variance = solution.solve(np.eye(rank + 1)[rank])[rank]
     variance *= solution.dispersion if dispersion is None else dispersion
-    weight = solution.weights[rank]
-    return Extension(j, weight * scale, weight / np.sqrt(abs(variance) + TINY), solution)
+    coef = solution.basis_coef[rank]
+    return Extension(j, coef * scale, coef / np.sqrt(abs(variance) + TINY), solution)

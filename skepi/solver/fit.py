@@ -1,90 +1,46 @@
-"""One quasi-Poisson fit, and the linear algebra that inference needs from it."""
+"""Fit a generalised linear model to a design, or add columns to one that is fitted."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Self
 
 import numpy as np
 
 from skepi._arrays import TINY, Bools, Floats
-from skepi.families.poisson import Counts
+from skepi.families import Family
 from skepi.solver.basis import Basis, orthonormal_basis
-from skepi.solver.newton import VANISHED, Curvature, Information, maximise
-
-_Curvature = TypeVar("_Curvature", bound=Curvature)
-
-
-@dataclass(frozen=True)
-class Solution(Generic[_Curvature]):
-    """The maximum of the likelihood, for columns that were orthonormal at the start."""
-
-    counts: Counts
-    weights: Floats
-    means: Floats
-    information: _Curvature
-    converged: bool
-
-    @cached_property
-    def residuals(self) -> Floats:
-        """Pearson residuals."""
-        return self.counts.residuals(self.means)
-
-    @cached_property
-    def df_residual(self) -> int:
-        """Rows less strata less rank.
-
-        Zeros that an infinite estimate fits exactly say nothing about the dispersion, just like
-        those of a stratum without events, and they leave the count with that estimate.
-        """
-        df = self.counts.df - len(self.weights)
-        vanished = (self.counts.y == 0) & (self.means < VANISHED * self.counts.null_means)
-        unbounded = self.information.n_unbounded() if vanished.any() else 0
-        return df - max(int(vanished.sum()) - unbounded, 0) if unbounded else df
-
-    @property
-    def dispersion(self) -> float:
-        """Pearson's estimate; NaN without residual degrees of freedom."""
-        df = self.df_residual
-        return float(self.residuals @ self.residuals) / df if df > 0 else np.nan
-
-    @property
-    def deviance(self) -> float:
-        return self.counts.deviance(self.means)
-
-    def lift(self, weights: Floats) -> Floats:
-        """The change in the means, on the Pearson scale, for each column of ``weights``."""
-        change = self.counts.centre(self.information.predictor(weights), self.means)
-        return np.sqrt(self.means)[:, None] * change
-
-    def residualise(self, noise: Floats) -> Floats:
-        """What the fit leaves of each column of Pearson-scale ``noise``."""
-        root = np.sqrt(self.means)[:, None]
-        rates = np.divide(noise, root, out=np.zeros(noise.shape), where=root > 0)
-        within = root * self.counts.centre(rates, self.means)
-        return within - self.lift(self.information.solve(self.information.score(root * within)))
-
-    def efficient_scores(self, columns: Floats) -> Floats:
-        """Weights ``a`` such that ``a @ residuals`` is the score for adding each column."""
-        return self.residualise(np.sqrt(self.means)[:, None] * columns)
+from skepi.solver.information import VANISHED, DenseInformation
+from skepi.solver.newton import Solution, maximise
 
 
 @dataclass(frozen=True)
-class PoissonFit(Solution[_Curvature]):
+class GLMFit(Solution):
     """A solution that knows the columns it came from: all, those added, or the common ones."""
 
     basis: Basis
 
+    @classmethod
+    def of(cls, found: Solution, basis: Basis) -> Self:
+        parts = found.family, found.basis_coef, found.fitted, found.information, found.converged
+        return cls(*parts, basis)
+
     @property
     def coef(self) -> Floats:
         """One coefficient per column; zero for a redundant one."""
-        return self.basis.transform @ self.weights[self._n_own :]
+        return self.basis.transform @ self.basis_coef[self._n_earlier :]
 
-    def estimable(self, contrasts: Floats) -> Bools:
-        return self.basis.estimable(contrasts)
+    def estimates(self, contrasts: Floats) -> Floats:
+        """Each contrast's estimate: NaN if the data cannot tell, infinite if it runs away."""
+        estimates = contrasts @ self.coef
+        estimates = np.where(self.bounded(contrasts), estimates, np.copysign(np.inf, estimates))
+        return np.where(self.basis.estimable(contrasts), estimates, np.nan)
+
+    def influence(self, contrasts: Floats) -> Floats:
+        """Vectors ``a``, a column for each contrast, such that its error is ``a @ residuals``."""
+        return self.change_in_fit(self.solve(self.directions(contrasts)))
 
     def directions(self, contrasts: Floats) -> Floats:
-        """Rows of contrasts on the coefficients, as columns of contrasts on ``weights``."""
-        return np.pad((contrasts @ self.basis.transform).T, [(self._n_own, 0), (0, 0)])
+        """Rows of contrasts on the coefficients, as columns of contrasts on ``basis_coef``."""
+        return np.pad((contrasts @ self.basis.transform).T, [(self._n_earlier, 0), (0, 0)])
 
     def bounded(self, contrasts: Floats) -> Bools:
         """Whether each contrast has a finite estimate."""
@@ -98,38 +54,39 @@ class PoissonFit(Solution[_Curvature]):
         return VANISHED * np.abs((directions * solved).sum(axis=0)) <= (directions**2).sum(axis=0)
 
     @property
-    def _n_own(self) -> int:
-        return len(self.weights) - self.basis.transform.shape[1]
+    def _n_earlier(self) -> int:
+        return self.rank - self.basis.transform.shape[1]
 
 
-def whiten(counts: Counts, design: Floats, means: Floats) -> tuple[Basis, Floats]:
-    """The basis of a design, and its columns, whose information at ``means`` is the identity."""
-    root = np.sqrt(means)[:, None]
-    centred = counts.centre(design, means)
+def whiten(family: Family, design: Floats) -> tuple[Basis, Floats]:
+    """The basis of a design, and its columns, whose information at the null fit is the identity."""
+    weights = family.null.weights
+    root, centred = np.sqrt(weights)[:, None], family.strata.centre(design, weights)
     centred *= root
-    sizes = np.sqrt(np.einsum("t,tj,tj->j", means, design, design))
+    sizes = np.sqrt(np.einsum("t,tj,tj->j", weights, design, design))
     basis = orthonormal_basis(centred, sizes)
     columns = centred @ basis.transform
     columns /= root + TINY
     return basis, columns
 
 
-def fit_poisson(counts: Counts, design: Floats) -> PoissonFit[Information]:
-    """Fit ``log E y = offset + stratum + design @ coef``.
+def fit_glm(family: Family, design: Floats) -> GLMFit:
+    """Fit ``link(E y) = offset + stratum + design @ coef``.
 
     Of columns that repeat each other the first is kept, so confounders go before exposures.
     """
-    basis, columns = whiten(counts, design, counts.null_means)
-    start = Information.empty(counts).extended(columns)
-    return PoissonFit(counts, *maximise(counts, start, np.zeros(columns.shape[1])), basis)
+    basis, columns = whiten(family, design)
+    start = DenseInformation.empty(family.strata).extended(columns)
+    return GLMFit.of(maximise(family, start, np.zeros(columns.shape[1])), basis)
 
 
-def extend_fit(base: Solution[Any], design: Floats) -> PoissonFit[Any]:
+def extend_fit(base: Solution, design: Floats) -> GLMFit:
     """Add columns to a fit, starting from where it ended. ``coef`` are those of the new columns."""
-    counts, root = base.counts, np.sqrt(base.means)[:, None]
-    scores = base.efficient_scores(design)
-    norms = (np.linalg.norm(root * c, axis=0) for c in (design, counts.centre(design, base.means)))
-    basis = orthonormal_basis(scores, *norms)
+    family, root = base.family, np.sqrt(base.weights)[:, None]
+    scores, centred = base.efficient_scores(design), family.strata.centre(design, base.weights)
+    basis = orthonormal_basis(
+        scores, *(np.linalg.norm(root * c, axis=0) for c in (design, centred))
+    )
     added = scores @ basis.transform / (root + TINY)
-    start, weights = base.information.extended(added), np.pad(base.weights, (0, added.shape[1]))
-    return PoissonFit(counts, *maximise(counts, start, weights), basis)
+    start, coef = base.information.extended(added), np.pad(base.basis_coef, (0, added.shape[1]))
+    return GLMFit.of(maximise(family, start, coef), basis)

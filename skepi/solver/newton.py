@@ -1,120 +1,131 @@
-"""Newton's method on the conditional Poisson likelihood."""
+"""Newton's method, for any family and any layout of the information."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from functools import cached_property
 
 import numpy as np
 
-from skepi._arrays import Floats, summing_matrix
-from skepi.families.poisson import Counts
+from skepi._arrays import TINY, Floats
+from skepi.families import Family
+from skepi.families.family import FittedValues
+from skepi.solver.information import RIDGE, VANISHED, Information
 
 MAX_STEPS = 100
-VANISHED = 1e-7  # a mean or an information this far below its start is on its way to zero
-_TOLERANCE = 1e-10  # on the relative change in any mean
-_NEGLIGIBLE = 1e-11  # of its null mean, for the change in a mean that may be heading for zero
+_TOLERANCE = 1e-10  # on the change in any row's predictor
+_NEGLIGIBLE = 1e-11  # of its first weight, for the change in a row that is heading for a boundary
 _STILL_FAST = 1e-3  # while each step gains this much less than the last, the information is kept
-_BLOCK = 1024
-RIDGE = 1e-14  # keeps the information invertible while an estimate runs to infinity
-
-
-class Curvature(Protocol):
-    """The information at given means, for a design that may be dense or in blocks."""
-
-    def at(self, means: Floats) -> Self: ...
-    def predictor(self, coef: Floats) -> Floats: ...
-    def score(self, residuals: Floats) -> Floats: ...
-    def solve(self, score: Floats) -> Floats: ...
-    def n_unbounded(self) -> int: ...
-
-
-_Curvature = TypeVar("_Curvature", bound=Curvature)
 
 
 @dataclass(frozen=True)
-class Information:
-    """``C' diag(means) C``, with C the columns centred within strata."""
+class Solution:
+    """The maximum of the likelihood.
 
-    counts: Counts
-    columns: Floats
-    matrix: Floats
-    stratum_sums: Floats
-
-    @classmethod
-    def of(cls, counts: Counts, columns: Floats, means: Floats) -> Self:
-        sums = summing_matrix(counts.strata, len(counts.totals), means) @ columns
-        matrix = _products(columns, means) - _products(sums, counts.inverse_totals)
-        matrix.flat[:: len(matrix) + 1] += RIDGE
-        return cls(counts, columns, matrix, sums)
-
-    @classmethod
-    def empty(cls, counts: Counts) -> Self:
-        heights = len(counts.y), 0, len(counts.totals)
-        return cls(counts, *(np.empty((height, 0)) for height in heights))
-
-    def at(self, means: Floats) -> Self:
-        return self.of(self.counts, self.columns, means)
-
-    def extended(self, columns: Floats) -> Self:
-        """With more columns, which are orthonormal, and orthogonal to these and to the strata."""
-        rank, added = len(self.matrix), columns.shape[1]
-        matrix = np.eye(rank + added)
-        matrix[:rank, :rank] = self.matrix
-        sums = np.hstack([self.stratum_sums, np.zeros((len(self.stratum_sums), added))])
-        columns = np.hstack([self.columns, columns]) if rank else columns
-        return type(self)(self.counts, columns, matrix, sums)
-
-    def predictor(self, coef: Floats) -> Floats:
-        return self.columns @ coef
-
-    def score(self, residuals: Floats) -> Floats:
-        return self.columns.T @ residuals
-
-    def solve(self, score: Floats) -> Floats:
-        return np.linalg.solve(self.matrix, score)
-
-    def n_unbounded(self) -> int:
-        """The number of directions in which the estimate runs to infinity."""
-        return int(np.count_nonzero(np.linalg.eigvalsh(self.matrix) < VANISHED))
-
-
-def _products(columns: Floats, weights: Floats) -> Floats:
-    """``columns' diag(weights) columns``, in blocks of rows that stay in the cache."""
-    total = np.zeros((columns.shape[1],) * 2)
-    for start in range(0, len(columns), _BLOCK):
-        block = columns[start : start + _BLOCK]
-        total += block.T @ (block * weights[start : start + _BLOCK, None])
-    return total
-
-
-def maximise(
-    counts: Counts, information: _Curvature, coef: Floats
-) -> tuple[Floats, Floats, _Curvature, bool]:
-    """Climb from ``coef``, where the information is already known.
-
-    Returns the coefficients, the means, the information there, and whether it converged.
+    ``basis_coef`` are the coefficients of the information's own columns, which were orthonormal at
+    the start.
     """
-    total = counts.totals.sum()
-    negligible = _NEGLIGIBLE * counts.null_means * (counts.y == 0)
+
+    family: Family
+    basis_coef: Floats
+    fitted: FittedValues
+    information: Information
+    converged: bool
+
+    @property
+    def means(self) -> Floats:
+        return self.fitted.means
+
+    @property
+    def weights(self) -> Floats:
+        return self.fitted.weights
+
+    @property
+    def rank(self) -> int:
+        return len(self.basis_coef)
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """Pearson residuals."""
+        return self.fitted.scores / np.sqrt(self.weights + TINY)
+
+    @cached_property
+    def df_residual(self) -> int:
+        """Rows less strata less rank.
+
+        Rows that an infinite estimate fits exactly say nothing about the dispersion, just like
+        those of a stratum without events, and they leave the count with that estimate.
+        """
+        family, df = self.family, self.family.df - self.rank
+        vanished = family.on_boundary & (self.weights < VANISHED * family.null.weights)
+        unbounded = self.information.n_unbounded() if vanished.any() else 0
+        return df - max(int(vanished.sum()) - unbounded, 0) if unbounded else df
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's estimate; NaN without residual degrees of freedom."""
+        df = self.df_residual
+        return float(self.residuals @ self.residuals) / df if df > 0 else np.nan
+
+    @property
+    def deviance(self) -> float:
+        return self.family.deviance(self.fitted)
+
+    def solve(self, directions: Floats) -> Floats:
+        """The inverse of the information, times ``directions``."""
+        if self._exact_information is None:
+            return self.information.solve(directions)
+        return np.linalg.solve(self._exact_information + RIDGE * np.eye(self.rank), directions)
+
+    def change_in_fit(self, steps: Floats) -> Floats:
+        """The change in the means, on the Pearson scale, for each column of ``steps``."""
+        change = self.family.strata.centre(self.information.predictor(steps), self.weights)
+        return np.sqrt(self.weights)[:, None] * change
+
+    def residualise(self, noise: Floats) -> Floats:
+        """What the fit leaves of each column of Pearson-scale ``noise``."""
+        root, information = np.sqrt(self.weights)[:, None], self.information
+        unweighted = np.divide(noise, root, out=np.zeros(noise.shape), where=root > 0)
+        within = root * self.family.strata.centre(unweighted, self.weights)
+        return within - self.change_in_fit(information.solve(information.score(root * within)))
+
+    def efficient_scores(self, columns: Floats) -> Floats:
+        """Vectors ``a`` such that ``a @ residuals`` is the score for adding each column."""
+        return self.residualise(np.sqrt(self.weights)[:, None] * columns)
+
+    @cached_property
+    def _exact_information(self) -> Floats | None:
+        if self.family.weight_slope < np.inf:
+            return None
+        columns = self.information.predictor(np.eye(self.rank))
+        return self.family.exact_information(columns, columns @ self.basis_coef)
+
+
+def maximise(family: Family, information: Information, coef: Floats) -> Solution:
+    """Climb from ``coef``, where the information is already known. A step that falls is halved."""
+    rounding = 1e-12 * family.unit**2 * family.null.weights.sum()
+    negligible = _NEGLIGIBLE * family.null.weights * family.on_boundary
     current, last_gain = True, np.inf
-    with np.errstate(over="ignore", invalid="ignore"):  # a step that overflows is halved
-        means, likelihood = counts.means(information.predictor(coef))
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        fitted = family.at(information.predictor(coef)) if coef.any() else family.null
         for _ in range(MAX_STEPS):
-            score = information.score(counts.y - means)
+            score = information.score(fitted.scores)
             step = information.solve(score)
             if not current and score @ step > _STILL_FAST * last_gain:
-                information, current = information.at(means), True
+                information, current = information.at(fitted.weights), True
                 step = information.solve(score)
-            trial_means, trial = counts.means(information.predictor(coef + step))
-            # Stopping short of this step keeps the information exact for the means returned.
-            if (np.abs(trial_means - means) <= _TOLERANCE * means + negligible).all():
-                return coef, means, information if current else information.at(means), True
+            trial = family.at(information.predictor(coef + step))
+            # Stopping short of this step keeps the information exact for the fit returned.
+            small = _TOLERANCE * family.unit * fitted.weights + 1e-15 * np.abs(fitted.scores)
+            if (np.abs(trial.scores - fitted.scores) <= small + negligible).all():
+                information = information if current else information.at(fitted.weights)
+                return Solution(family, coef, fitted, information, converged=True)
+            least = fitted.log_likelihood - rounding - 1e-12 * abs(fitted.log_likelihood)
             for _ in range(MAX_STEPS):
-                if trial >= likelihood - 1e-12 * (total + abs(likelihood)):
+                if trial.log_likelihood >= least:
                     break
                 step /= 2
-                trial_means, trial = counts.means(information.predictor(coef + step))
+                trial = family.at(information.predictor(coef + step))
             else:
                 break
-            coef, means, likelihood = coef + step, trial_means, trial
+            coef, fitted = coef + step, trial
             current, last_gain = False, float(score @ step)
-    return coef, means, information.at(means), False
+    return Solution(family, coef, fitted, information.at(fitted.weights), converged=False)

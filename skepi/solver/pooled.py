@@ -12,10 +12,11 @@ from typing import Self
 import numpy as np
 
 from skepi._arrays import TINY, Floats, Ints
-from skepi.families.poisson import Counts
+from skepi.families import Family
 from skepi.solver.basis import orthonormal_basis
-from skepi.solver.fit import PoissonFit, whiten
-from skepi.solver.newton import VANISHED, Information, maximise
+from skepi.solver.fit import GLMFit, whiten
+from skepi.solver.information import VANISHED, DenseInformation
+from skepi.solver.newton import maximise
 
 
 @dataclass(frozen=True)
@@ -25,12 +26,15 @@ class Arrow:
     Coefficients are laid out as every city's own in turn, and then the common ones.
     """
 
-    blocks: list[Information]
+    blocks: list[DenseInformation]
     n_common: int
 
-    def at(self, means: Floats) -> Self:
-        parts = zip(self.blocks, self._by_city(means), strict=True)
+    def at(self, weights: Floats) -> Self:
+        parts = zip(self.blocks, self._by_city(weights), strict=True)
         return type(self)([block.at(part) for block, part in parts], self.n_common)
+
+    def extended(self, columns: Floats) -> Self:
+        raise NotImplementedError
 
     def predictor(self, coef: Floats) -> Floats:
         *own, common = np.split(coef, self._widths.cumsum())
@@ -74,9 +78,7 @@ class Arrow:
         return inverses, np.vstack(slopes), complement
 
 
-def fit_pooled(
-    cities: Sequence[Counts], confounders: Sequence[Floats], common: Floats
-) -> PoissonFit[Arrow]:
+def fit_pooled(cities: Sequence[Family], confounders: Sequence[Floats], common: Floats) -> GLMFit:
     """``common`` holds the cities' rows in turn. The fit's ``coef`` are those of its columns."""
     ends = np.cumsum([len(city.y) for city in cities[:-1]], dtype=int)
     left, own = np.empty_like(common), []
@@ -84,11 +86,11 @@ def fit_pooled(
     for city, design, columns, rest in zip(
         cities, confounders, np.split(common, ends), np.split(left, ends), strict=True
     ):
-        means = city.null_means
-        root = np.sqrt(means)[:, None]
-        own.append(whiten(city, design, means)[1])
-        np.multiply(city.centre(columns, means), root, out=rest)
-        squares += np.einsum("t,tj,tj->j", means, columns, columns)
+        weights = city.null.weights
+        root = np.sqrt(weights)[:, None]
+        own.append(whiten(city, design)[1])
+        np.multiply(city.strata.centre(columns, weights), root, out=rest)
+        squares += np.einsum("t,tj,tj->j", weights, columns, columns)
         variation += np.einsum("tj,tj->j", rest, rest)
         orthonormal = own[-1] * root
         rest -= orthonormal @ (orthonormal.T @ rest)
@@ -97,19 +99,25 @@ def fit_pooled(
     blocks, rank = [], basis.transform.shape[1]
     for city, rest in zip(cities, np.split(left, ends), strict=True):
         shared = rest @ basis.transform
-        shared /= np.sqrt(city.null_means)[:, None] + TINY
+        shared /= np.sqrt(city.null.weights)[:, None] + TINY
         columns = np.hstack([own.pop(0), shared])
         matrix = np.eye(columns.shape[1])
         matrix[len(matrix) - rank :] /= len(cities)  # only their sum over the cities is used
-        blocks.append(Information(city, columns, matrix, np.zeros((len(city.totals), len(matrix)))))
-    counts, start = _joined(cities), Arrow(blocks, rank)
-    return PoissonFit(counts, *maximise(counts, start, np.zeros(start._widths.sum() + rank)), basis)
+        blocks.append(
+            DenseInformation(
+                city.strata, columns, matrix, np.zeros((city.strata.count, len(matrix)))
+            )
+        )
+    family, start = _joined(cities), Arrow(blocks, rank)
+    return GLMFit.of(maximise(family, start, np.zeros(start._widths.sum() + rank)), basis)
 
 
-def _joined(cities: Sequence[Counts]) -> Counts:
-    firsts = np.cumsum([0, *(len(city.totals) for city in cities[:-1])])
-    return Counts.of(
+def _joined(cities: Sequence[Family]) -> Family:
+    firsts = np.cumsum([0, *(city.strata.count for city in cities[:-1])])
+    return cities[0].of(
         np.concatenate([city.y for city in cities]),
-        np.concatenate([city.strata + first for city, first in zip(cities, firsts, strict=True)]),
+        np.concatenate(
+            [city.strata.codes + first for city, first in zip(cities, firsts, strict=True)]
+        ),
         np.concatenate([city.offset for city in cities]),
     )

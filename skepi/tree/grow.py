@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from skepi._arrays import Floats, Ints
-from skepi.families.poisson import Counts
+from skepi.families import Family
 from skepi.inference.selection import critical_value
 from skepi.solver.candidates import Extension, best_candidate
-from skepi.solver.fit import Solution, fit_poisson
-from skepi.solver.newton import Information
+from skepi.solver.fit import fit_glm
+from skepi.solver.newton import Solution
 from skepi.tree.levels import Box
 
 REFERENT = 0
@@ -19,12 +19,12 @@ DEEPEST = 61  # node numbers double with depth, and must fit in 64 bits
 
 @dataclass(frozen=True)
 class Split:
-    """Days above ``level`` go to the high child. ``log_ratio`` compares it with the low one."""
+    """Days above ``level`` go to the high child. ``effect`` compares it with the low one."""
 
     exposure: int
     level: int
-    days: int
-    log_ratio: float
+    n_rows: int
+    effect: float
     z: float
 
 
@@ -55,6 +55,10 @@ class Tree:
             nodes[rows] = 2 * node + (levels[rows, split.exposure] > split.level)
         return nodes
 
+    def indicators(self, levels: Ints) -> Floats:
+        """A 0/1 column for each leaf."""
+        return (self.apply(levels)[:, None] == self.leaves).astype(float)
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -65,7 +69,7 @@ class Limits:
 
 
 def grow(
-    counts: Counts,
+    family: Family,
     confounders: Floats,
     levels: Ints,
     whole: Box,
@@ -86,7 +90,7 @@ def grow(
     splits: dict[int, Split] = {}
     pending: dict[int, tuple[Ints, int, Extension]] = {}
 
-    def consider(node: int, rows: Ints, base: Solution[Information] | None) -> None:
+    def consider(node: int, rows: Ints, base: Solution | None) -> None:
         if node.bit_length() > limits.max_depth or len(splits) + 1 >= limits.max_leaves:
             return
         sides = above.take(rows, axis=0)
@@ -96,7 +100,7 @@ def grow(
             return
         tested = rows
         if base is None:
-            base, tested = fit_poisson(counts.take(rows), confounders[rows]), np.arange(len(rows))
+            base, tested = fit_glm(family.take(rows), confounders[rows]), np.arange(len(rows))
         candidates = sides[:, allowed].astype(float)
         best = best_candidate(base, tested, candidates, least_z=least_z, dispersion=dispersion)
         if best is not None:

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Floats, Ints
-from skepi._parameters import check_numbers, check_quantiles
+from skepi._parameters import check_names, check_numbers, check_quantiles
 from skepi.exceptions import SkepiError
-from skepi.formula.specification import Specification
 from skepi.plotting.formats import spell_cut
 
 
@@ -50,19 +49,17 @@ class Grid:
     cuts: dict[str, list[float]]
 
     @classmethod
-    def of(
-        cls, specification: Specification, exposures: Floats, quantiles: Any, cuts: Any
-    ) -> "Grid":
+    def of(cls, names: list[str], exposures: Floats, quantiles: Any, cuts: Any) -> "Grid":
         """Use the ``cuts`` that are given, and the ``quantiles`` for the other exposures."""
         if not isinstance(cuts, Mapping | None):
-            example = {specification.exposures[0]: [20, 40]}
+            example = {names[0]: [20, 40]}
             raise SkepiError(f"cuts must be a dict of lists, such as {example}.")
         cuts = cuts or {}
-        specification.check_exposures(cuts, "cuts")
+        check_names("cuts", cuts, names, "exposures")
         shares = check_quantiles(quantiles)
         chosen = {
             name: cuts[name] if name in cuts else np.quantile(values, shares)
-            for name, values in zip(specification.exposures, exposures.T, strict=True)
+            for name, values in zip(names, exposures.T, strict=True)
         }
         return cls({k: check_numbers(f"The cuts of {k!r}", v).tolist() for k, v in chosen.items()})
 

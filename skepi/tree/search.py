@@ -13,9 +13,9 @@ import numpy as np
 from sklearn.utils import gen_batches
 
 from skepi._arrays import TINY, Bools, Floats, Ints
+from skepi.inference.noise import Noise
 from skepi.inference.selection import SearchNull, null_maxima
-from skepi.inference.serial import NoiseModel
-from skepi.solver.fit import Solution
+from skepi.solver.newton import Solution
 from skepi.tree.grow import DEEPEST
 from skepi.tree.levels import Grid, distinct_day_types
 
@@ -46,8 +46,8 @@ class BoxSearch:
     @classmethod
     def of(
         cls,
-        alone: Solution[Any],
-        noise: NoiseModel,
+        alone: Solution,
+        noise: Noise,
         grid: Grid,
         levels: Ints,
         min_days: int,
@@ -100,19 +100,6 @@ class BoxSearch:
     def _null(self, contrasts: Floats) -> SearchNull:
         maxima = null_maxima(self.covariance, [(contrasts, self.sizes)], self.seed)
         return SearchNull.of(maxima, self.counts)
-
-
-def score_statistics(
-    alone: Solution[Any], noise: NoiseModel, members: Bools, types: Ints
-) -> Floats:
-    """For each row of ``members``, its day-types against all other days."""
-    z = np.empty(len(members))
-    for batch in gen_batches(len(members), _BATCH):
-        inside = members[batch].T[types]
-        scores = alone.efficient_scores(inside.astype(float))
-        testable = (scores**2).sum(axis=0) > 1e-9 * (alone.means @ inside)
-        z[batch] = testable * (alone.residuals @ scores) / np.sqrt(noise.variances(scores) + TINY)
-    return z
 
 
 def count_boxes(n_levels: tuple[int, ...]) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import has_fit_parameter
 
 from skepi import Adjustment, DayTypeTree, SkepiError
 from skepi.preprocessing import Lags, MovingAverage
@@ -81,8 +82,11 @@ def test_later_calls_take_what_fit_was_given(model, days):
         fitted.predict(days)
     with pytest.raises(SkepiError, match="fit was not given 'offset'"):
         fitted.score(days, days.deaths, strata=days.wind, offset=days.pm10)
-    with pytest.raises(SkepiError, match="no sample_weight"):
-        fitted.score(days, days.deaths, sample_weight=days.pm10, strata=days.wind)
+    if not has_fit_parameter(fitted, "sample_weight"):
+        with pytest.raises(SkepiError, match="no sample_weight"):
+            fitted.score(days, days.deaths, sample_weight=days.pm10, strata=days.wind)
+        with pytest.raises(SkepiError, match="no sample_weight"):
+            fitted.fit(days, days.deaths, sample_weight=days.pm10)
 
 
 @pytest.mark.parametrize(

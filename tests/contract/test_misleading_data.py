@@ -91,7 +91,7 @@ def test_the_training_counts_cannot_confirm_a_finding(stacked, one, kind):
     model = MODELS[kind](Adjustment(strata=MATCHED)).fit(early, early.deaths)
     corrected = early.assign(deaths=early.deaths + (early.index == 17))
     for again in early, one, one[700:][::-1], corrected:
-        with pytest.raises(SkepiError, match="counts that the model was fitted on"):
+        with pytest.raises(SkepiError, match="outcomes that the model was fitted on"):
             model.confirm(again, again.deaths)
     for days, counts in (late, late.deaths), (one, other.deaths.to_numpy()):
         assert len(model.confirm(days, counts)) == len(model.summary())
@@ -100,7 +100,7 @@ def test_the_training_counts_cannot_confirm_a_finding(stacked, one, kind):
 def test_without_dates_the_days_are_known_by_their_exposures(one):
     X, y = one[["o3", "no2"]].to_numpy(), one.deaths.to_numpy()
     tree = DayTypeTree().fit(X[:800], y[:800])
-    with pytest.raises(SkepiError, match="counts that the model was fitted on"):
+    with pytest.raises(SkepiError, match="outcomes that the model was fitted on"):
         tree.confirm(X, y)
     assert len(tree.confirm(X[800:], y[800:])) == len(tree.summary())
 
@@ -108,7 +108,7 @@ def test_without_dates_the_days_are_known_by_their_exposures(one):
 def test_nor_can_those_of_any_one_city(stacked, one):
     tree = DayTypeTree("o3", adjust=Adjustment(strata=MATCHED), max_leaves=1)
     model = MultiCityDayTypeTree(tree, by="city").fit(stacked, stacked.deaths)
-    with pytest.raises(SkepiError, match="counts that the model was fitted on"):
+    with pytest.raises(SkepiError, match="outcomes that the model was fitted on"):
         model.confirm(one, one.deaths)
 
 

@@ -25,6 +25,10 @@ def test_estimator_checks(estimator, check):
         with pytest.raises(SkepiError, match="'x0' is equal to y"):
             check(estimator)
         estimator = clone(estimator).set_params(exposures=[1, 2, 3])
+    if check.func.__name__ == "check_sample_weight_equivalence_on_dense_data":
+        with pytest.raises(SkepiError, match="no degrees of freedom"):  # 30 columns on 9 rows
+            check(estimator)
+        estimator = clone(estimator).set_params(exposures=[0, 1])
     check(estimator)
 
 

@@ -115,7 +115,7 @@ def test_a_specification_reads_its_months(adjust):
     days = series()
     tables = tables_of(Table(days))
     specification = Specification.of(tables, "x", adjust, "date", months=[6, 8])
-    rows = specification.undated().read(tables).rows
+    rows = specification.for_prediction().read(tables).rows
     np.testing.assert_array_equal(rows, np.flatnonzero(days.date.dt.month.isin([6, 8])))
 
 

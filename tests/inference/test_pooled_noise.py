@@ -58,7 +58,7 @@ def test_the_variance_is_that_of_repeated_studies(closeness):
         model = PooledFit.of(studies, first.columns, None)
         estimates.append(model.coef[0])
         if seed < 30:
-            weights = model.influence(np.eye(1, 2))
+            weights = model.of_columns.influence(np.eye(1, 2))
             modelled.append(model.noise.covariance(weights).item())
             naive.append(model.noise.naive_variances(weights).item())
     variance = np.var(estimates, ddof=1)

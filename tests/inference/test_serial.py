@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from skepi.families.poisson import Counts
-from skepi.inference.serial import Calendar, Noise
+from skepi.families import Poisson
+from skepi.inference.serial import Calendar, SerialNoise
 from skepi.simulate.series import autoregressive, counts
-from skepi.solver.fit import fit_poisson
+from skepi.solver.fit import fit_glm
 
 DATES = np.datetime64("2001-01-01") + np.arange(1500)
 
@@ -12,12 +12,12 @@ DATES = np.datetime64("2001-01-01") + np.arange(1500)
 def fitted(rng, exposure, serial_correlation, dates=DATES):
     y = counts(rng, np.full(len(dates), 100.0), 3, serial_correlation)
     months = dates.astype("datetime64[M]").astype(int)
-    fit = fit_poisson(Counts.of(y, months - months.min()), exposure[:, None])
-    return fit, Noise.of(fit, Calendar.of(dates, np.arange(len(dates))))
+    fit = fit_glm(Poisson.of(y, months - months.min()), exposure[:, None])
+    return fit, SerialNoise.of(fit, Calendar.of(dates, np.arange(len(dates))))
 
 
 def weights_of(fit):
-    return fit.lift(fit.information.solve(fit.directions(np.eye(1))))
+    return fit.change_in_fit(fit.information.solve(fit.directions(np.eye(1))))
 
 
 @pytest.mark.parametrize("serial_correlation", [0, 0.8])
@@ -60,8 +60,8 @@ def test_row_order_does_not_matter():
     exposure = autoregressive(rng, 0.8, len(DATES))
     fit, noise = fitted(rng, exposure, 0.8)
     order = rng.permutation(len(DATES))
-    shuffled = fit_poisson(fit.counts.take(order), exposure[order, None])
-    again = Noise.of(shuffled, Calendar.of(DATES[order], np.arange(len(DATES))))
+    shuffled = fit_glm(fit.family.take(order), exposure[order, None])
+    again = SerialNoise.of(shuffled, Calendar.of(DATES[order], np.arange(len(DATES))))
     assert again.variances(weights_of(shuffled)) == pytest.approx(noise.variances(weights_of(fit)))
 
 
@@ -74,8 +74,8 @@ def test_small_overdispersed_counts_in_small_strata_keep_their_variance():
     rng = np.random.default_rng(4)
     rows = np.arange(40_000)
     y = rng.negative_binomial(0.5, 1 / 3, len(rows))  # a mean of 1 and a variance of 3
-    fit = fit_poisson(Counts.of(y, rows // 4), rng.normal(size=(len(rows), 1)))
-    noise, weights = Noise.of(fit, Calendar.of(None, rows)), weights_of(fit)
+    fit = fit_glm(Poisson.of(y, rows // 4), rng.normal(size=(len(rows), 1)))
+    noise, weights = SerialNoise.of(fit, Calendar.of(None, rows)), weights_of(fit)
     assert fit.dispersion < 2.4
     assert noise.least == pytest.approx(3, rel=0.07)
     assert noise.variances(weights)[0] >= noise.least * (weights**2).sum()

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from skepi._compiled import compiled
-from skepi.families.poisson import Counts
+from skepi.families import Poisson
 from skepi.logic.expression import Leaf, join
 from skepi.logic.search import annealing
 from skepi.logic.search.annealing import anneal
 from skepi.logic.search.path import find_path
-from skepi.logic.search.target import Target
-from skepi.solver.fit import fit_poisson
+from skepi.solver.fit import fit_glm
+from tests.logic.bases import linear
 
 
 def problem(seed, n_indicators, effect=0.0, n_days=600, share=0.3):
@@ -30,11 +30,13 @@ def problem(seed, n_indicators, effect=0.0, n_days=600, share=0.3):
 
 
 def poisson(y, design, strata):
-    return Target.poisson(fit_poisson(Counts.of(y, strata), design))
+    return fit_glm(Poisson.of(y, strata), design)
 
 
 def statistics(target, indicators, expressions):
-    scores = target.scores(np.transpose([e.evaluate(indicators) for e in expressions]) * 1.0)
+    scores = target.efficient_scores(
+        np.transpose([e.evaluate(indicators) for e in expressions]) * 1.0
+    )
     return (target.residuals @ scores) ** 2 / (scores**2).sum(axis=0)
 
 
@@ -43,7 +45,7 @@ def everywhere(indicators):
 
 
 @pytest.mark.parametrize("effect", [0, 0.2])
-@pytest.mark.parametrize("kind", [poisson, Target.linear])
+@pytest.mark.parametrize("kind", [poisson, linear])
 @pytest.mark.parametrize("seed", range(2))
 def test_it_equals_the_exact_search_at_every_size(seed, kind, effect):
     *data, indicators = problem(seed, 4, effect)
@@ -70,8 +72,8 @@ def test_it_equals_brute_force_on_many_indicators(seed):
 def test_a_subset_is_searched_as_if_it_were_all_the_rows():
     y, design, strata, indicators = problem(0, 4)
     rows = (strata > 0) & (np.arange(600) % 3 > 0)  # loses a stratum and a column
-    found = anneal(Target.linear(y, design, strata), indicators, rows, 5, 15, 0)
-    target = Target.linear(y[rows], design[rows], strata[rows])
+    found = anneal(linear(y, design, strata), indicators, rows, 5, 15, 0)
+    target = linear(y[rows], design[rows], strata[rows])
     exact = find_path(target, indicators[rows], 5, 15, None, 0).statistics
     np.testing.assert_allclose(statistics(target, indicators[rows], found), exact, rtol=1e-8)
 
@@ -90,7 +92,7 @@ def test_the_seed_matters_but_not_the_order_of_rows():
 
 def test_rare_indicators_are_joined_to_reach_the_floor():
     indicators = np.arange(100)[:, None] // 6 == np.arange(5)
-    target = Target.linear(np.where(indicators[:, 1:4].any(axis=1), 1.0, 0))
+    target = linear(np.where(indicators[:, 1:4].any(axis=1), 1.0, 0))
     found = anneal(target, indicators, everywhere(indicators), 4, 15, 0)
     assert found[:2] == [None, None]
     assert found[2] == found[3]

@@ -7,12 +7,12 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
-from skepi.families.poisson import Counts
+from skepi.families import Poisson
 from skepi.logic.expression import patterns
 from skepi.logic.heat.candidates import Settings
 from skepi.logic.search import exact
 from skepi.logic.search.path import Path, blocks_of_time, find_path
-from skepi.solver.fit import fit_poisson
+from skepi.solver.fit import fit_glm
 
 ALWAYS = 2**16 - 1
 
@@ -59,8 +59,8 @@ def test_path_and_cross_validation_equal_brute_force(criterion, seed):
     effect = above[:, 0] & ~above[:, 1] | above[:, 2] & above[:, 3]
     y = rng.poisson(np.exp(3 + 0.3 * design[:, 0] + 0.2 * strata + 0.1 * effect)).astype(float)
     folds = blocks_of_time(np.arange(n))
-    base = fit_poisson(Counts.of(y, strata), design)
-    target = Settings(criterion, 8, min_days, folds, 0).target(base)
+    base = fit_glm(Poisson.of(y, strata), design)
+    target = Settings(criterion, 8, min_days, folds, 0).to_explain(base)
     path = find_path(target, above, 8, min_days, folds, 0)
 
     full = np.column_stack([design, np.eye(4)[strata]])

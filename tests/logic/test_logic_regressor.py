@@ -40,7 +40,9 @@ def model_of(family, **params):
 def glm(family, days, y, columns, effect=0):
     design = np.column_stack([*columns, days.z, pd.get_dummies(days.block)]).astype(float)
     offset = days["shift"].to_numpy() + effect
-    return sm.GLM(y, design, FAMILIES[family], offset=offset).fit(scale="X2", tol=1e-12)
+    return sm.GLM(y, design, FAMILIES[family], offset=offset).fit(
+        scale="X2", tol=1e-12, use_t=family == "normal"
+    )
 
 
 @pytest.mark.filterwarnings("ignore::skepi.exceptions.DataWarning")  # tiny, and not binary
@@ -83,11 +85,11 @@ def test_the_rule_is_found_and_fitted_as_a_glm_would(family):
 
 
 def test_the_summary_is_wider_than_a_fixed_rule_by_bonferroni():
-    days, y = make("normal")
-    model = model_of("normal", n_leaves=2).fit(days, y)
+    days, y = make("poisson")
+    model = model_of("poisson", n_leaves=2).fit(days, y)
     later = days.assign(date=days.date + pd.DateOffset(years=4))
-    searched, fixed = model.summary().iloc[0], model.confirm(later, y + 1).iloc[0]
-    ratio = (searched.upper - searched.lower) / (fixed.upper - fixed.lower)
+    searched, fixed = model.summary().iloc[0], model.confirm(later, 2 * y).iloc[0]
+    ratio = np.log(searched.upper / searched.lower) / np.log(fixed.upper / fixed.lower)
     # 12 * 12 / 2 trees of two leaves, which get a sixth of the error rate
     assert ratio == pytest.approx(norm.isf(0.025 / 72 / 6) / norm.isf(0.025))
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from skepi.families.poisson import Counts
+from skepi.families import Poisson
 from skepi.solver.candidates import best_candidate
-from skepi.solver.fit import fit_poisson
+from skepi.solver.fit import fit_glm
 
 
 def problem(seed, mean, effect):
@@ -19,7 +19,7 @@ def problem(seed, mean, effect):
     eta = offset + 0.1 * design.sum(axis=1) + above @ rng.normal(0, effect / 3, 9)
     y = rng.poisson(mean * np.exp(eta)).astype(float)
     candidates = np.column_stack([above, above[:, 0], ~above[:, 1], strata == 0, strata < 0])
-    return Counts.of(y, strata, offset), design, rows, candidates[rows].astype(float)
+    return Poisson.of(y, strata, offset), design, rows, candidates[rows].astype(float)
 
 
 def extended(design, rows, values):
@@ -29,8 +29,8 @@ def extended(design, rows, values):
 
 
 def refitted_z(counts, design, dispersion):
-    fit, last = fit_poisson(counts, design), np.eye(design.shape[1])[-1:]
-    if not (fit.estimable(last) and fit.bounded(last)):
+    fit, last = fit_glm(counts, design), np.eye(design.shape[1])[-1:]
+    if not (fit.basis.estimable(last) and fit.bounded(last)):
         return 0.0
     direction = fit.directions(last)[:, 0]
     variance = direction @ fit.information.solve(direction) * (dispersion or fit.dispersion)
@@ -39,7 +39,7 @@ def refitted_z(counts, design, dispersion):
 
 def check_chain(seed, mean, effect, dispersion):
     counts, design, rows, candidates = problem(seed, mean, effect)
-    base = fit_poisson(counts, design)
+    base = fit_glm(counts, design)
     for _ in range(3):
         designs = [extended(design, rows, values) for values in candidates.T]
         z = np.array([refitted_z(counts, wider, dispersion) for wider in designs])
@@ -50,7 +50,7 @@ def check_chain(seed, mean, effect, dispersion):
         assert best.candidate == np.argmax(np.abs(z) > np.nanmax(np.abs(z)) * (1 - 1e-7))
         assert best.z == pytest.approx(z[best.candidate], rel=1e-6, abs=1e-5)
         base, design = best.solution, designs[best.candidate]
-        refit = fit_poisson(counts, design)
+        refit = fit_glm(counts, design)
         assert best.coef == pytest.approx(refit.coef[-1], rel=1e-6)
         assert base.df_residual == refit.df_residual
 
@@ -65,7 +65,7 @@ def test_a_chain_of_choices_equals_full_refits(mean, effect, dispersion):
 
 def test_the_winner_must_exceed_least_z():
     counts, design, rows, candidates = problem(0, 100, 0.1)
-    base = fit_poisson(counts, design)
+    base = fit_glm(counts, design)
     best = best_candidate(base, rows, candidates)
     assert best_candidate(base, rows, candidates, least_z=0.999 * abs(best.z)).z == best.z
     assert best_candidate(base, rows, candidates, least_z=1.001 * abs(best.z)) is None
@@ -75,16 +75,16 @@ def test_the_winner_must_exceed_least_z():
 def test_a_candidate_already_in_the_fit_never_wins(mean):
     for seed in range(20):
         counts, design, rows, candidates = problem(seed, mean, 0.3)
-        best = best_candidate(fit_poisson(counts, design), rows, candidates)
+        best = best_candidate(fit_glm(counts, design), rows, candidates)
         assert best_candidate(best.solution, rows, candidates[:, [best.candidate]]) is None
 
 
 def test_no_candidates_rows_or_degrees_of_freedom_give_no_winner():
     counts, design, rows, candidates = problem(0, 100, 0.1)
-    base = fit_poisson(counts, design)
+    base = fit_glm(counts, design)
     assert best_candidate(base, rows, candidates[:, :0]) is None
     assert best_candidate(base, rows[:0], candidates[:0]) is None
-    pair = fit_poisson(Counts.of(np.array([3.0, 9.0])), np.empty((2, 0)))
+    pair = fit_glm(Poisson.of(np.array([3.0, 9.0])), np.empty((2, 0)))
     assert best_candidate(pair, np.arange(2), np.eye(2)) is None
     assert best_candidate(pair, np.arange(2), np.eye(2), dispersion=1.0).z == pytest.approx(
         np.log(3 / 9) / np.sqrt(1 / 3 + 1 / 9)

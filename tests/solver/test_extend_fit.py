@@ -2,14 +2,14 @@ import numpy as np
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
-from skepi.families.poisson import Counts
-from skepi.solver.fit import extend_fit, fit_poisson
+from skepi.families import Poisson
+from skepi.solver.fit import extend_fit, fit_glm
 
 rng = np.random.default_rng(0)
 STRATA, OFFSET = np.arange(150) % 5, rng.normal(0, 0.3, 150)
 DESIGN = rng.normal(size=(150, 5)) + rng.normal(size=(150, 1))
 Y = rng.poisson(np.exp(2 + OFFSET + DESIGN @ [0.2, -0.1, 0.4, -0.3, 0.2])).astype(float)
-BASE = fit_poisson(Counts.of(Y, STRATA, OFFSET), DESIGN[:, :2])
+BASE = fit_glm(Poisson.of(Y, STRATA, OFFSET), DESIGN[:, :2])
 
 
 def test_extending_twice_equals_one_glm():
@@ -28,4 +28,4 @@ def test_columns_that_the_base_explains_add_nothing():
         assert_allclose(fit.means, BASE.means)
         assert fit.df_residual == BASE.df_residual
     fit = extend_fit(BASE, np.column_stack([explained, DESIGN[:, 2]]))
-    assert fit.estimable(np.eye(3)).tolist() == [False, False, True]
+    assert fit.basis.estimable(np.eye(3)).tolist() == [False, False, True]

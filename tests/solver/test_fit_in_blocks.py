@@ -5,12 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from skepi.families.poisson import Counts
-from skepi.inference.effects import influence, log_ratios
+from skepi.families import Poisson
 from skepi.preprocessing.spline import Knots
 from skepi.solver.banded import Banded
 from skepi.solver.blocks import Blocks, fit_in_blocks
-from skepi.solver.fit import extend_fit, fit_poisson
+from skepi.solver.fit import extend_fit, fit_glm
 
 rng = np.random.default_rng(0)
 STRATA, OFFSET = rng.integers(0, 16, 900), rng.normal(0, 0.3, 900)
@@ -36,28 +35,28 @@ CASES = {
 
 def assert_same(fit, plain):
     each = np.eye(len(plain.coef))
-    estimates = log_ratios(plain, each)
+    estimates = plain.estimates(each)
     finite = each[np.isfinite(estimates)]
     assert fit.converged
-    assert_allclose(log_ratios(fit, each), estimates, rtol=1e-6)
+    assert_allclose(fit.estimates(each), estimates, rtol=1e-6)
     assert_array_equal(fit.coef == 0, plain.coef == 0)
     assert_allclose(fit.means, plain.means, rtol=1e-8, atol=1e-7)
     assert fit.df_residual == plain.df_residual
-    weights = influence(plain, finite)
+    weights = plain.influence(finite)
     sizes = np.linalg.norm(weights, axis=0)
-    assert_allclose(influence(fit, finite) / sizes, weights / sizes, atol=1e-5)
+    assert_allclose(fit.influence(finite) / sizes, weights / sizes, atol=1e-5)
 
 
 @pytest.mark.parametrize("stored", [np.asarray, sparse.csc_array])
 @pytest.mark.parametrize("case", CASES)
 def test_blocks_give_the_dense_fit(case, stored):
     y, columns = CASES[case]
-    counts, design = Counts.of(y, STRATA, OFFSET), np.column_stack(columns)
-    fit, plain = fit_in_blocks(counts, stored(design)), fit_poisson(counts, design)
+    counts, design = Poisson.of(y, STRATA, OFFSET), np.column_stack(columns)
+    fit, plain = fit_in_blocks(counts, stored(design)), fit_glm(counts, design)
     assert isinstance(fit.information, Blocks)
     assert_same(fit, plain)
-    assert fit.estimable(design[1:40] - design[:39]).tolist() == (
-        plain.estimable(design[1:40] - design[:39]).tolist()
+    assert fit.basis.estimable(design[1:40] - design[:39]).tolist() == (
+        plain.basis.estimable(design[1:40] - design[:39]).tolist()
     )
     added = np.column_stack([COMMON**2, OWN[:, 0]])
     assert_same(extend_fit(fit, added), extend_fit(plain, added))
@@ -69,14 +68,14 @@ SPLINE = Knots.place(DAYS, 80).basis(DAYS)
 
 @pytest.mark.parametrize("strata", [None, np.arange(900) // 30])
 def test_a_long_spline_gives_the_dense_fit(strata):
-    counts, design = Counts.of(Y, strata, OFFSET), np.column_stack([SPLINE, 50 + COMMON])
-    fit, plain = fit_in_blocks(counts, sparse.csc_array(design)), fit_poisson(counts, design)
+    counts, design = Poisson.of(Y, strata, OFFSET), np.column_stack([SPLINE, 50 + COMMON])
+    fit, plain = fit_in_blocks(counts, sparse.csc_array(design)), fit_glm(counts, design)
     assert isinstance(fit.information, Banded)
     assert_same(fit, plain)
     added = np.column_stack([COMMON**2, DAYS])
     assert_same(extend_fit(fit, added), extend_fit(plain, added))
-    gaps = Counts.of(Y * ~RARE, strata)
-    fit, plain = fit_in_blocks(gaps, sparse.csc_array(design)), fit_poisson(gaps, design)
+    gaps = Poisson.of(Y * ~RARE, strata)
+    fit, plain = fit_in_blocks(gaps, sparse.csc_array(design)), fit_glm(gaps, design)
     assert_same(extend_fit(fit, RARE[:, None] * 1.0), extend_fit(plain, RARE[:, None] * 1.0))
 
 
@@ -84,25 +83,25 @@ def test_a_long_spline_gives_the_dense_fit(strata):
     ("y", "column"), [(Y, DAYS), (Y, 0 * DAYS), (Y, 1e9 + COMMON[:, 0]), (Y * ~RARE, RARE)]
 )
 def test_a_long_spline_beside_a_redundant_distant_or_runaway_column(y, column):
-    counts, design = Counts.of(y), np.column_stack([SPLINE, column])
-    assert_same(fit_in_blocks(counts, sparse.csc_array(design)), fit_poisson(counts, design))
+    counts, design = Poisson.of(y), np.column_stack([SPLINE, column])
+    assert_same(fit_in_blocks(counts, sparse.csc_array(design)), fit_glm(counts, design))
 
 
 def test_the_first_of_repeated_columns_is_kept_even_if_it_is_common():
-    counts, design = Counts.of(Y, STRATA), np.column_stack([OWN[:, :16].sum(axis=1), OWN, COMMON])
-    assert_allclose(fit_in_blocks(counts, design).coef, fit_poisson(counts, design).coef)
+    counts, design = Poisson.of(Y, STRATA), np.column_stack([OWN[:, :16].sum(axis=1), OWN, COMMON])
+    assert_allclose(fit_in_blocks(counts, design).coef, fit_glm(counts, design).coef)
 
 
 def test_columns_that_are_all_zero_fit_nothing():
-    counts = Counts.of(Y, STRATA)
-    assert_allclose(fit_in_blocks(counts, sparse.csc_array((900, 50))).means, counts.null_means)
+    counts = Poisson.of(Y, STRATA)
+    assert_allclose(fit_in_blocks(counts, sparse.csc_array((900, 50))).means, counts.null.means)
 
 
 @pytest.mark.parametrize("case", ["repeated common columns", "a runaway common column"])
 def test_many_contrasts_of_the_last_columns_equal_each_in_full(case):
     y, columns = CASES[case]
-    fit = fit_poisson(Counts.of(y, STRATA), np.column_stack(columns))
+    fit = fit_glm(Poisson.of(y, STRATA), np.column_stack(columns))
     contrasts = np.random.default_rng(1).integers(0, 2, (30, 5)).astype(float)
-    each = [log_ratios(fit, np.pad(row, (len(fit.coef) - 5, 0))[None])[0] for row in contrasts]
+    each = [fit.estimates(np.pad(row, (len(fit.coef) - 5, 0))[None])[0] for row in contrasts]
     assert 0 < np.isfinite(each).sum() < len(each)
-    assert_allclose(log_ratios(replace(fit, basis=fit.basis.of_last(5)), contrasts), each)
+    assert_allclose(replace(fit, basis=fit.basis.of_last(5)).estimates(contrasts), each)

@@ -19,7 +19,7 @@ from skepi.base import AdjustedClassifier
 from skepi.data.frame import ModelFrame
 from skepi.data.inputs import Tables, required, training_tables
 from skepi.data.study import Study
-from skepi.data.table import Table
+from skepi.data.table import Table, TableLike
 from skepi.data.variables import Variable
 from skepi.exceptions import SkepiError, listed
 from skepi.formula import Adjustment
@@ -118,7 +118,7 @@ class OrderedStereotype(AdjustedClassifier):
         self.merge = merge
 
     @checked_fit
-    def fit(self, X: ArrayLike, y: ArrayLike, confounders: ArrayLike | None = None) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike, confounders: TableLike | None = None) -> Self:
         """Maximise the likelihood. Rows that lack a value are left out."""
         given = training_tables(X, y=required(y), confounders=confounders)
         specification, levels = self._specify(given), self._levels_of(given["y"])
@@ -131,7 +131,7 @@ class OrderedStereotype(AdjustedClassifier):
         return self._store(given["X"], specification, study, **_attributes(model))
 
     @stops_searches
-    def predict_log_proba(self, X: ArrayLike, confounders: ArrayLike | None = None) -> Floats:
+    def predict_log_proba(self, X: TableLike, confounders: TableLike | None = None) -> Floats:
         """The log of ``predict_proba``, which is right even where that underflows."""
         frame = self._read(X, confounders).complete()
         return frame.in_place(self._log_probabilities(frame)[:, self._sorted])
@@ -139,10 +139,10 @@ class OrderedStereotype(AdjustedClassifier):
     @stops_searches
     def score(
         self,
-        X: ArrayLike,
+        X: TableLike,
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
-        confounders: ArrayLike | None = None,
+        confounders: TableLike | None = None,
     ) -> float:
         """The mean log probability of each complete row's level.
 
@@ -248,7 +248,7 @@ class OrderedStereotype(AdjustedClassifier):
         merged = self._model.levels.merged(self._model.levels.groups + self.proposed_merge_)
         return [group for group in merged.groups if len(group) > 1]
 
-    def _read(self, X: ArrayLike, confounders: ArrayLike | None, **others: Any) -> ModelFrame:
+    def _read(self, X: TableLike, confounders: TableLike | None, **others: Any) -> ModelFrame:
         given = self._tables(X, confounders=confounders, **others)
         return self._specification.read(given)
 

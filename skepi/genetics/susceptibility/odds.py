@@ -217,7 +217,7 @@ def specification_of(tables: dict[str, Table], exposure: Any, adjust: Any) -> Sp
     )
     if specification.design.offset:
         raise SkepiError("A case-control model takes no offset. Remove it from the adjustment.")
-    return specification.undated()
+    return specification.for_prediction()
 
 
 def sample_of(

@@ -5,14 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from skepi._arrays import Bools, Floats, Ints
-from skepi.inference.effects import log_ratios
+from skepi.families import Normal
 from skepi.logic.expression import Expression
 from skepi.logic.rule import Indicator, Rule
 from skepi.logic.search import exact
 from skepi.logic.search.path import Path, cells_of, find_path
-from skepi.logic.search.target import Target
 from skepi.preprocessing.spline import Knots
-from skepi.solver.fit import PoissonFit, extend_fit
+from skepi.solver.fit import GLMFit, extend_fit, fit_glm
 
 
 @dataclass(frozen=True)
@@ -97,12 +96,15 @@ class Settings:
     folds: Ints | None
     seed: int
 
-    def target(self, base: PoissonFit) -> Target:
-        return Target.poisson(base) if self.criterion == "score" else Target.linear(base.residuals)
+    def to_explain(self, base: GLMFit) -> GLMFit:
+        """The base model, or else its Pearson residuals as measurements."""
+        if self.criterion == "score":
+            return base
+        return fit_glm(Normal.of(base.residuals), np.empty((len(base.residuals), 0)))
 
 
 @dataclass(frozen=True)
-class Finding:
+class CandidateFit:
     """A candidate's rule, if it has one, and the fit with it.
 
     ``scores`` are the base model's efficient scores for what any of its rules is made of: the
@@ -121,8 +123,8 @@ class Finding:
 
     @classmethod
     def of(
-        cls, alone: PoissonFit, weather: Weather, candidate: Candidate, settings: Settings
-    ) -> "Finding":
+        cls, alone: GLMFit, weather: Weather, candidate: Candidate, settings: Settings
+    ) -> "CandidateFit":
         candidate = candidate.placed(weather)
         base = extend_fit(alone, candidate.design(weather))
         above = weather.above(candidate.indicators)
@@ -131,7 +133,7 @@ class Finding:
         if expression is None:
             limits = settings.max_leaves, settings.min_days, settings.folds, settings.seed
             known = scores if settings.criterion == "score" else None
-            path = find_path(settings.target(base), above, *limits, known)
+            path = find_path(settings.to_explain(base), above, *limits, known)
             expression = path.chosen
         nothing = cls(candidate, scores, path)
         if expression is None:
@@ -139,11 +141,11 @@ class Finding:
         rule = Rule.of(expression, candidate.indicators)
         flags = weather.flags(rule)
         fit = extend_fit(base, flags)
-        log_ratio = float(log_ratios(fit, np.eye(1))[0])
+        log_ratio = float(fit.estimates(np.eye(1))[0])
         if np.isnan(log_ratio):
             return nothing
         # Each leaf that was searched for counts, or a large rule fitted to noise would often win.
-        size = len(base.weights) + (rule.n_leaves if path else 1)
+        size = base.rank + (rule.n_leaves if path else 1)
         figures = int(flags.sum()), log_ratio, fit.deviance, size, fit.dispersion
         return cls(candidate, scores, path, rule, *figures)
 

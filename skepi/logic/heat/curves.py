@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 
 from skepi.inference.curves import confounder_curves
-from skepi.logic.heat.report import HeatReport
+from skepi.logic.heat.search import HeatSearch
 
 _N_POINTS = 50
 
 
-def heat_curves(report: HeatReport, confidence_level: float) -> pd.DataFrame:
+def heat_curves(report: HeatSearch, confidence_level: float) -> pd.DataFrame:
     model, weather = report.model, report.weather
     own = [curve for curve in report.winner.candidate.curves if curve.knots]
     tables, start = [], 1  # the rule's column comes first

@@ -2,35 +2,37 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skepi._arrays import Floats, Ints
+from skepi._arrays import Dates, Floats, Ints
 from skepi._estimator import stops_searches
 from skepi._parameters import check_choice, check_count, draw_seed
+from skepi.base import SearchModel, fixed_dispersion
 from skepi.data.frame import ModelFrame
+from skepi.data.inputs import Tables
+from skepi.data.seasons import Months
 from skepi.data.series import find_series_dates
 from skepi.data.study import Study
 from skepi.data.table import Table
 from skepi.data.variables import Variable
-from skepi.families.poisson import Counts
+from skepi.families import Poisson
 from skepi.formula import Adjustment
 from skepi.formula.specification import Specification
-from skepi.glm.base import CountModel
+from skepi.inference.checks import checked_outcome
 from skepi.inference.diagnostics import attributable
-from skepi.inference.overlap import OVERLAP_NOTE
-from skepi.logic.climate import Climate, months_of, refuse_cold_season
+from skepi.logic.climate import checked_climates
 from skepi.logic.heat.candidates import Candidate, Settings, Weather
 from skepi.logic.heat.curves import heat_curves
+from skepi.logic.heat.finding import HeatRule
 from skepi.logic.heat.metrics import ReferenceDays, find_thresholds
 from skepi.logic.heat.plan import Plan, as_rule, lag_pattern, metrics_to_try
-from skepi.logic.heat.report import HeatReport, RuleFit
-from skepi.logic.heat.sensitivity import estimand, sensitivity
-from skepi.logic.heat.stability import Stability, caveat
+from skepi.logic.heat.search import HeatSearch
+from skepi.logic.heat.sensitivity import sensitivity
+from skepi.logic.heat.stability import Stability
 from skepi.logic.plot import (
     HeatCalendarDisplay,
     LagTableDisplay,
@@ -41,7 +43,7 @@ from skepi.logic.rule import Rule
 from skepi.logic.search.path import size_and_folds
 
 
-class LogicHeatRegressor(CountModel):
+class LogicHeatRegressor(SearchModel):
     """Find the pattern of hot days, over the last few days, that goes with more events.
 
     For each metric and threshold, a base model is fitted, the Boolean rule of "above the threshold
@@ -122,6 +124,8 @@ class LogicHeatRegressor(CountModel):
     ['atmin_lag0', 'atmin_lag1']
     """
 
+    _finding: HeatRule
+
     def __init__(
         self,
         metrics: Any = None,
@@ -190,36 +194,12 @@ class LogicHeatRegressor(CountModel):
         if no rule beats chance, if one episode carries the result, or if episodes differ in harm.
         """
         check_is_fitted(self)
-        search = self._report.allowance(self.rule_)
-        table = self._labelled(self._model.table(confidence_level, search))
-        return table.assign(note=caveat(self._model, search, confidence_level))
+        return self._finding.summary(confidence_level)
 
     def search_p_value(self) -> float:
-        """The chance, were there no effect, of finding a rule that stands out as much."""
+        """The chance, were there no effect, of found a rule that stands out as much."""
         check_is_fitted(self)
-        return float(self._model.table(0.95, self._report.allowance(self.rule_))["p_value"].item())
-
-    def confirm(
-        self,
-        X: Any,
-        y: Any,
-        confounders: Any = None,
-        strata: Any = None,
-        offset: Any = None,
-        *,
-        confidence_level: float = 0.95,
-    ) -> pd.DataFrame:
-        """The table of ``summary`` for this rule, in degrees, on other years, cities or outcomes.
-
-        Nothing is searched, so it makes no allowance. But another outcome on the days and in the
-        place that were searched, such as one age group, keeps the allowance, as ``note`` says.
-        """
-        model: Any
-        model, searched = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
-        search = self._report.allowance(self.rule_) if searched else None
-        notes = OVERLAP_NOTE * bool(search), caveat(model, search, confidence_level)
-        table = self._labelled(model.table(confidence_level, search))
-        return table.assign(note=" ".join(filter(None, notes)))
+        return float(self._model.table(0.95, self._finding.correction)["p_value"].item())
 
     def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """The events that the rule's ratio accounts for, and their fraction of all modelled.
@@ -228,9 +208,9 @@ class LogicHeatRegressor(CountModel):
         """
         check_is_fitted(self)
         excess = self._model.columns * self._model.rule_contrast
-        search = self._report.allowance(self.rule_)
+        search = self._finding.correction
         table = attributable(self._model, excess, confidence_level, search, n_listed=0)
-        return self._labelled(table.assign(relative_to="the other days modelled"))
+        return self._finding.labelled(table.assign(relative_to="the other days modelled"))
 
     def sensitivity(self, *, confidence_level: float = 0.95) -> pd.DataFrame:
         """The main result beside those of three other analyses.
@@ -239,7 +219,7 @@ class LogicHeatRegressor(CountModel):
         and its NOTs removed; and a new search with the temperature curves uncapped.
         """
         check_is_fitted(self)
-        return sensitivity(self._report, self._plan.metrics, confidence_level)
+        return sensitivity(self._finding.search, self._finding.metrics, confidence_level)
 
     def stability(self, n_resamples: int = 200) -> Stability:
         """How often each rule and lag wins on half the years, and the ratio without each year.
@@ -248,7 +228,7 @@ class LogicHeatRegressor(CountModel):
         """
         check_is_fitted(self)
         return Stability.of(
-            self._report, self._plan.metrics, check_count("n_resamples", n_resamples)
+            self._finding.search, self._finding.metrics, check_count("n_resamples", n_resamples)
         )
 
     def confounder_curves(self, confidence_level: float = 0.95) -> pd.DataFrame:
@@ -258,7 +238,7 @@ class LogicHeatRegressor(CountModel):
         threshold, above which it is flat. Ratios are relative to the median, or the first level.
         """
         check_is_fitted(self)
-        return heat_curves(self._report, confidence_level)
+        return heat_curves(self._finding.search, confidence_level)
 
     def plot(self, *, ax: Any = None) -> LogicTreeDisplay:
         """Draw the rule as a tree of ANDs and ORs. Plots need the ``plot`` extra."""
@@ -276,91 +256,48 @@ class LogicHeatRegressor(CountModel):
         """Draw the winner's score by size of rule, as searched and held out."""
         return ScoreBySizeDisplay.from_estimator(self, ax=ax)
 
-    def _specification_of(self, tables: dict[str, Table]) -> Specification:
+    def _fit(self, tables: Tables) -> Self:
         table, date = tables["X"], Specification.of(tables, [0], self.adjust, self.date).date
         metrics = metrics_to_try(self.metrics, as_rule(self.rule), table, self.adjust is not None)
         plan = Plan.of(table, metrics, self.max_lag, self.covariates, self.temperature, date)
         specification = Specification.of(
             tables, plan.columns, self.adjust, self.date, months=self.months
-        )
-        self._plan, self._candidates = plan, self._candidates_of(plan, tables, specification)
-        return specification.of_series()
+        ).of_series()
+        dates = table.dates(date) if date else find_series_dates(tables)
+        candidates = self._candidates(plan, table, dates, specification.months)
+        dispersion = fixed_dispersion(self.dispersion)
 
-    def _candidates_of(
-        self, plan: Plan, tables: dict[str, Table], specification: Specification
+        specification, study = specification.fit(specification.read(tables))
+        climates = checked_climates(table, plan.metrics, date, dates, study, specification.months)
+        counts, weather = checked_outcome(study, Poisson), Weather(study.exposures, plan.columns)
+        assert isinstance(counts, Poisson)
+        settings = self._settings(study, counts)
+        search = HeatSearch.of(study, counts, weather, settings, dispersion, candidates)
+        finding = HeatRule(search.model, search, search.rule._learned_in(climates), plan.metrics)
+        specification = replace(specification, exposures=finding.exposures)
+        return self._store(table, specification, study, _finding=finding, **finding.attributes())
+
+    def _candidates(
+        self, plan: Plan, table: Table, dates: Dates | None, months: Months | None
     ) -> list[Candidate]:
-        rule, table = as_rule(self.rule), tables["X"]
+        rule = as_rule(self.rule)
         pattern = lag_pattern(rule) if rule else None
         if rule and not pattern:
             rule._check_units(table)
             return plan.given(rule)
-        dates = table.dates(specification.date) if specification.date else find_series_dates(tables)
-        days = ReferenceDays(dates, specification.months, self.quantile_of, self.reference_period)
+        days = ReferenceDays(dates, months, self.quantile_of, self.reference_period)
         thresholds = find_thresholds(table, plan.metrics, self.thresholds, self.quantiles, days)
-        return (
-            plan.together(thresholds)
-            if self.combine and not rule
-            else plan.apart(thresholds, pattern)
-        )
+        if self.combine and not rule:
+            return plan.together(thresholds)
+        return plan.apart(thresholds, pattern)
 
-    def _study_of(self, table: Table, specification: Specification, frame: ModelFrame) -> Study:
-        study, lags = super()._study_of(table, specification, frame), self._plan.metrics
-        date = specification.date
-        months = months_of(table.dates(date)) if date else np.zeros(table.n_rows, dtype=np.intp)
-        metrics = {name: table.numbers(columns[0]) for name, columns in lags.items()}
-        climates = {
-            name: climate
-            for name, values in metrics.items()
-            if (climate := Climate.of(values, months, date))
-        }
-        refuse_cold_season(metrics, climates, months, study.frame.rows, specification.months)
-        self._climates = {column: climates[name] for name in climates for column in lags[name]}
-        return study
-
-    def _tables(self, X: Any, **given: Any) -> dict[str, Table]:
-        tables = super()._tables(X, **given)
-        self.rule_._check_units(tables["X"], self._specification.exposures)
-        return tables
-
-    def _settings(self, study: Study) -> Settings:
-        size, folds = size_and_folds(self.n_leaves, self.max_leaves, study)
+    def _settings(self, study: Study, counts: Poisson) -> Settings:
+        size, folds = size_and_folds(self.n_leaves, self.max_leaves, study, counts)
         criterion = check_choice("criterion", self.criterion, ("score", "pearson"))
         min_days = check_count("min_days", self.min_days)
         return Settings(criterion, size, min_days, folds, draw_seed(self.random_state))
 
-    def _fit_study(self, study: Study, counts: Counts, dispersion: float | None) -> RuleFit:
-        weather = Weather(study.exposures, self._specification.exposures)
-        report = HeatReport.of(
-            study, counts, weather, self._settings(study), dispersion, self._candidates
-        )
-        self._report, winner = report, report.winner.candidate
-        needed = {*report.rule.columns}.union(*(curve.columns for curve in winner.curves))
-        exposures = [name for name in weather.names if name in needed]
-        self._specification = replace(self._specification, exposures=exposures)
-        self.rule_ = report.rule._learned_in(self._climates)
-        self.metric_, self.threshold_ = winner.metric, winner.threshold
-        self.n_leaves_ = self.rule_.n_leaves
-        self.candidates_, self.path_ = report.candidates(), report.path()
-        return report.model
-
-    def _columns(self, exposures: Floats) -> Floats:
-        weather = Weather(exposures, self._specification.exposures)
-        return np.hstack([weather.flags(self.rule_), self._report.winner.candidate.design(weather)])
-
-    def _carried(self, exposures: Floats) -> Floats:
-        """The covariates, which come last, are no effect of heat."""
-        curves = self._report.winner.candidate.temperature
-        width = 1 + sum(curve.knots.df for curve in curves if curve.knots)
-        return self._columns(exposures)[:, :width] @ self._model.finite_coef[:width]
-
-    def _effect_names(self) -> list[str]:
-        return [str(self.rule_)]
-
-    def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
-        table = table.assign(estimand=estimand(self._report))
-        return table.set_axis(pd.Index([str(self.rule_)], name="rule"))
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = True
-        return tags
+    def _tables(self, X: Any, **given: object) -> Tables:
+        tables = super()._tables(X, **given)
+        self.rule_._check_units(tables["X"], self._specification.exposures)
+        return tables

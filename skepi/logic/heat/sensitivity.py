@@ -7,11 +7,11 @@ import pandas as pd
 
 from skepi.logic.expression import Leaf, join
 from skepi.logic.heat.metrics import Metrics
-from skepi.logic.heat.report import HeatReport
+from skepi.logic.heat.search import HeatSearch
 from skepi.logic.rule import Indicator, Rule
 
 
-def sensitivity(report: HeatReport, metrics: Metrics, confidence_level: float) -> pd.DataFrame:
+def sensitivity(report: HeatSearch, metrics: Metrics, confidence_level: float) -> pd.DataFrame:
     """The simpler rules follow from the chosen one, so they share the allowance for its search."""
     lags = {column: columns for columns in metrics.values() for column in columns}
     first = report.rule.indicators[0]
@@ -29,12 +29,12 @@ def sensitivity(report: HeatReport, metrics: Metrics, confidence_level: float) -
         analyses["uncapped temperature"] = again, again.rule
     rows = {}
     for name, (source, rule) in analyses.items():
-        table = source.fit_rule(rule).table(confidence_level, source.allowance(rule))
+        table = source.fit_rule(rule).table(confidence_level, source.correction_for(rule))
         rows[name] = table.assign(rule=[rule], estimand=estimand(source))
     return pd.concat(rows, names=["analysis"]).droplevel(1)
 
 
-def estimand(report: HeatReport) -> str:
+def estimand(report: HeatSearch) -> str:
     curves = report.winner.candidate.temperature
     if not curves:
         return "the effect of heat days, with no temperature curve of the model's own"
@@ -63,10 +63,10 @@ def filled(rule: Rule, lags: dict[str, list[str]]) -> Rule:
     return Rule.of(join(False, *clauses), indicators)
 
 
-def _uncapped(report: HeatReport) -> HeatReport:
+def _uncapped(report: HeatSearch) -> HeatSearch:
     candidates = [
         replace(c, temperature=tuple(replace(curve, cap=np.inf) for curve in c.temperature))
-        for c in (finding.candidate for finding in report.findings if finding.rule)
+        for c in (found.candidate for found in report.fits if found.rule)
     ]
     data = report.study, report.counts, report.weather
-    return HeatReport.of(*data, report.settings, report.dispersion, candidates)
+    return HeatSearch.of(*data, report.settings, report.dispersion, candidates)

@@ -10,14 +10,13 @@ from skepi._arrays import Bools, Dates, Floats, Ints
 from skepi._parameters import error_rate
 from skepi.data.seasons import Months, season_years
 from skepi.exceptions import SkepiError
-from skepi.inference.effects import log_ratios
 from skepi.inference.selection import SearchCorrection
-from skepi.logic.heat.candidates import Finding
-from skepi.logic.heat.report import HeatReport, RuleFit
+from skepi.logic.heat.candidates import CandidateFit
+from skepi.logic.heat.search import HeatSearch, RuleFit
 from skepi.logic.rule import Rule
 from skepi.logic.search.path import best_rules
 from skepi.solver.blocks import fit_in_blocks
-from skepi.solver.fit import PoissonFit, extend_fit
+from skepi.solver.fit import GLMFit, extend_fit
 
 _APART = 7  # steps between rule days that start a new episode
 _REFITTED = 3  # episodes, of those that seem to matter most
@@ -55,7 +54,7 @@ class Stability:
     note: str
 
     @classmethod
-    def of(cls, report: HeatReport, metrics: dict[str, list[str]], n_resamples: int) -> "Stability":
+    def of(cls, report: HeatSearch, metrics: dict[str, list[str]], n_resamples: int) -> "Stability":
         model, years = report.model, _years(report.study.dates)
         winners = pd.Series(_resampled_rules(report, years, n_resamples), dtype=object).dropna()
         shares = winners.value_counts() / n_resamples
@@ -80,7 +79,7 @@ class Stability:
             pd.DataFrame(by_year.values(), pd.Index(by_year, name="year"), ["days", "rate_ratio"]),
             episodes,
             pd.Series({"rule days": squares[flags].mean(), "other days": squares[~flags].mean()}),
-            caveat(model, report.allowance(report.rule), 0.95),
+            caveat(model, report.correction_for(report.rule), 0.95),
         )
 
 
@@ -106,16 +105,20 @@ def weightiest_episodes(model: RuleFit) -> pd.DataFrame:
     rows = np.flatnonzero(model.columns[:, 0])
     rows = rows[np.argsort(model.calendar.times[rows], kind="stable")]
     runs = np.split(rows, 1 + np.flatnonzero(np.diff(model.calendar.times[rows]) > _APART))
-    pull = model.influence(model.rule_contrast)[:, 0] * model.fit.residuals * np.sign(model.coef[0])
+    leverage = (
+        model.of_columns.influence(model.rule_contrast)[:, 0]
+        * model.fit.residuals
+        * np.sign(model.coef[0])
+    )
     when = model.study.frame.rows if model.study.dates is None else model.study.dates
     table = [
         (
             when[run[0]],
             when[run[-1]],
             len(run),
-            _ratio_without(model, np.isin(np.arange(len(pull)), run)),
+            _ratio_without(model, np.isin(np.arange(len(leverage)), run)),
         )
-        for run in sorted(runs, key=lambda run: -pull[run].sum())[:_REFITTED]
+        for run in sorted(runs, key=lambda run: -leverage[run].sum())[:_REFITTED]
     ]
     episodes = pd.DataFrame(table, columns=["first", "last", "days", "rate_ratio"])
     ascending = bool(model.coef[0] > 0)
@@ -154,42 +157,42 @@ def _ratio_without(model: RuleFit, dropped: Bools) -> float:
     rows = np.flatnonzero(~dropped)
     design = model.study.design_with(model.columns)[rows]
     contrast = np.eye(1, design.shape[1], design.shape[1] - model.columns.shape[1])
-    fit = fit_in_blocks(model.fit.counts.take(rows), design)
-    return float(np.exp(log_ratios(fit, contrast)[0]))
+    fit = fit_in_blocks(model.fit.family.take(rows), design)
+    return float(np.exp(fit.estimates(contrast)[0]))
 
 
-def _resampled_rules(report: HeatReport, years: Ints, n_resamples: int) -> list[Rule | None]:
+def _resampled_rules(report: HeatSearch, years: Ints, n_resamples: int) -> list[Rule | None]:
     """The winner on random halves of the years, which vary as bootstrap samples do."""
     distinct, slots = np.unique(years, return_inverse=True)
     rng = np.random.default_rng(report.settings.seed)
     halves = rng.permuted(np.tile(np.arange(len(distinct)) % 2 == 0, (n_resamples, 1)), axis=1)
     alone = report.model.alone()
-    found = [_on_subsets(report, alone, f, halves[:, slots]) for f in report.findings if f.rule]
-    best = np.argmin([misfits for _, misfits in found], axis=0)
-    return [found[winner][0][k] for k, winner in enumerate(best)]
+    results = [_on_subsets(report, alone, f, halves[:, slots]) for f in report.fits if f.rule]
+    best = np.argmin([misfits for _, misfits in results], axis=0)
+    return [results[winner][0][k] for k, winner in enumerate(best)]
 
 
 def _on_subsets(
-    report: HeatReport, alone: PoissonFit, finding: Finding, subsets: Bools
+    report: HeatSearch, alone: GLMFit, found: CandidateFit, subsets: Bools
 ) -> tuple[list[Rule | None], Floats]:
     """A candidate's rules, of at most the size chosen on all days, and their quasi-AIC.
 
     The base model is not refitted, and the score statistic stands for the rule's drop in deviance.
     """
-    candidate, settings, weather = finding.candidate, report.settings, report.weather
+    candidate, settings, weather = found.candidate, report.settings, report.weather
     base = extend_fit(alone, candidate.design(weather))
-    if finding.path is None:
-        scores, rules = finding.scores[:, 0], [finding.rule] * len(subsets)
+    if found.path is None:
+        scores, rules = found.scores[:, 0], [found.rule] * len(subsets)
         drops = (subsets @ (scores * base.residuals)) ** 2 / (subsets @ scores**2 + 1e-300)
     else:
         above, limits = weather.above(candidate.indicators), (settings.min_days, settings.seed)
-        known = finding.scores if settings.criterion == "score" else None
-        best = best_rules(settings.target(base), above, subsets, finding.path.size, *limits, known)
+        known = found.scores if settings.criterion == "score" else None
+        best = best_rules(
+            settings.to_explain(base), above, subsets, found.path.size, *limits, known
+        )
         largest = [row[-1] for row in best.expressions]
         named = {e: Rule.of(e, candidate.indicators) for e in set(largest) if e}
         rules = [named[e] if e else None for e in largest]
         drops = best.statistics[:, -1]
-    deviances = subsets @ base.counts.deviances(base.means) - drops
-    return rules, deviances / report.common_dispersion + 2 * len(base.weights) * subsets.mean(
-        axis=1
-    )
+    deviances = subsets @ report.counts.deviances(base.fitted) - drops
+    return rules, deviances / report.common_dispersion + 2 * base.rank * subsets.mean(axis=1)

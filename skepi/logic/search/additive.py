@@ -1,6 +1,5 @@
 """Models of several logic trees, whose effects add, and the allowance for finding them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from math import factorial
 from typing import TypeAlias
@@ -8,12 +7,13 @@ from typing import TypeAlias
 import numpy as np
 
 from skepi._arrays import Bools, Floats, Ints
+from skepi.families import Family
 from skepi.inference.selection import SearchCorrection, SearchNull
 from skepi.logic.expression import Expression
 from skepi.logic.search.counting import count_trees
 from skepi.logic.search.path import Path
-from skepi.logic.search.target import Target
-from skepi.solver.fit import PoissonFit
+from skepi.solver.fit import GLMFit, fit_glm
+from skepi.solver.newton import Solution
 
 Trees: TypeAlias = tuple[Expression, ...]
 
@@ -23,16 +23,17 @@ _TIE = 1e-9  # of the deviance without any tree
 
 @dataclass(frozen=True)
 class AdditiveSearch:
-    """``fit(rows, columns)`` fits the adjustment and those columns, on the rows so numbered."""
+    """Each tree is searched for with the others in the model."""
 
-    fit: Callable[[Ints, Floats], PoissonFit]
+    family: Family
+    confounders: Floats
     indicators: Bools
     n_trees: int
     max_leaves: int
     min_days: int
     seed: int
 
-    def path(self, target: Target, folds: Ints | None) -> tuple[list[Trees], Path]:
+    def path(self, base: Solution, folds: Ints | None) -> tuple[list[Trees], Path]:
         """The best model with at most 1, 2... leaves in all.
 
         The path names each model's first tree, and counts the days on which any of them holds.
@@ -40,7 +41,7 @@ class AdditiveSearch:
         models, drops = self._best_models(np.arange(len(self.indicators)), _ROUNDS)
         held_out = [
             [
-                _held_out(target, self._columns(trees), folds == fold)
+                _held_out(base, self._columns(trees), folds == fold)
                 for trees in self._best_models(np.flatnonzero(folds != fold), _FOLD_ROUNDS)[0]
             ]
             for fold in ([] if folds is None else np.unique(folds))
@@ -53,7 +54,7 @@ class AdditiveSearch:
         """Replace or add one tree at a time, until that improves no size's best model."""
         models: list[Trees] = [()] * self.max_leaves
         drops, searched = np.zeros(self.max_leaves), set[frozenset[Expression]]()
-        if len(rows) < 2 or not (alone := self._fit(rows, ())).means.any():
+        if len(rows) < 2 or not (alone := self._fit(rows, ())).weights.any():
             return models, drops
         while waiting := [
             kept for kept in self._openings(models) if frozenset(kept) not in searched
@@ -83,15 +84,16 @@ class AdditiveSearch:
         fit, indicators = self._fit(rows, kept), self.indicators[rows]
         least = max(self.min_days * len(rows) // len(self.indicators), 1)
         limits = self.max_leaves - _n_leaves(kept), least, self.seed, n_rounds
-        found = anneal(Target(fit, fit.residuals), indicators, np.ones(len(rows), bool), *limits)
+        found = anneal(fit, indicators, np.ones(len(rows), bool), *limits)
         return [
             (*kept, ~tree if tree.evaluate(indicators).mean() > 0.5 else tree)
             for tree in dict.fromkeys(found)
             if tree is not None
         ]
 
-    def _fit(self, rows: Ints, trees: Trees) -> PoissonFit:
-        return self.fit(rows, self._columns(trees)[rows])
+    def _fit(self, rows: Ints, trees: Trees) -> GLMFit:
+        design = np.hstack([self.confounders[rows], self._columns(trees)[rows]])
+        return fit_glm(self.family.take(rows), design)
 
     def _columns(self, trees: Trees) -> Floats:
         columns = np.array([tree.evaluate(self.indicators) for tree in trees], dtype=float)
@@ -102,9 +104,9 @@ def _n_leaves(trees: Trees) -> int:
     return sum(len(tree.leaves) for tree in trees)
 
 
-def _held_out(target: Target, columns: Floats, fold: Bools) -> float:
+def _held_out(base: Solution, columns: Floats, fold: Bools) -> float:
     """The drop in a fold's sum of squares from slopes fitted without it."""
-    scores, residuals = target.scores(columns), target.residuals
+    scores, residuals = base.efficient_scores(columns), base.residuals
     fitted = scores[fold] @ np.linalg.lstsq(scores[~fold], residuals[~fold])[0]
     return float(fitted @ (2 * residuals[fold] - fitted))
 

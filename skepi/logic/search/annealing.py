@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from skepi._arrays import Bools, Floats, Ints, summing_matrix
-from skepi.families.poisson import Counts
+from skepi.families.strata import Strata
 from skepi.logic.expression import Expression, Leaf, join
-from skepi.logic.search.target import Target
 from skepi.logic.search.walk import AND, N_SLOTS, TIE, BestTrees, Cells, walk
+from skepi.solver.newton import Solution
 
 N_ROUNDS = 24
 N_QUICK_ROUNDS = 4  # for folds and resamples, which are many and only summed over
@@ -23,7 +23,7 @@ _ABSENT = 1e-10  # of a column's information on all rows, below which these rows
 
 
 def anneal(
-    target: Target,
+    base: Solution,
     indicators: Bools,
     rows: Bools,
     max_leaves: int,
@@ -33,19 +33,19 @@ def anneal(
 ) -> list[Expression | None]:
     """For each size from 1, the best expression found with at most that many leaves.
 
-    It is judged by the target's statistic on ``rows``, and must hold on ``min_days`` of them and
-    fail on as many; where none does, it is None. Ties go to fewer leaves. The time is proportional
-    to ``n_rounds``.
+    It is judged by the score statistic for adding it to ``base``, on ``rows``. It must hold on
+    ``min_days`` of them and fail on as many; where none does, it is None. Ties go to fewer leaves.
+    The time is proportional to ``n_rounds``.
     """
-    if rows.sum() < 2 * min_days or not target.base.means[rows].any():
+    if rows.sum() < 2 * min_days or not base.weights[rows].any():
         return [None] * max_leaves
     largest = max_leaves + _SPARE_LEAVES
     search = _Search(
-        _cells(target, indicators, rows, min_days),
+        _cells(base, indicators, rows, min_days),
         BestTrees(
             np.zeros((largest, 2 * largest - 1), np.int64), np.full(largest, -1.0), np.ones(1)
         ),
-        float(np.mean(target.residuals[rows] ** 2)),
+        float(np.mean(base.residuals[rows] ** 2)),
         np.random.default_rng(seed),
     )
     search.score_each_leaf()
@@ -123,23 +123,23 @@ def _expression(tokens: Iterator[int]) -> Expression:
     return join(token == AND, _expression(tokens), _expression(tokens))
 
 
-def _cells(target: Target, indicators: Bools, rows: Bools, min_days: int) -> Cells:
+def _cells(base: Solution, indicators: Bools, rows: Bools, min_days: int) -> Cells:
     """Fit the base model's strata and columns to these rows, and sum them by pattern."""
-    weights = target.base.means[rows]
-    strata = np.unique(target.base.counts.strata[rows], return_inverse=True)[1]
-    counts, root = Counts.of(weights, strata), np.sqrt(weights)
-    columns = target.base.information.predictor(np.eye(len(target.base.weights)))
-    columns = counts.centre(columns[rows], weights) * root[:, None]
+    weights = base.weights[rows]
+    strata = Strata.of(np.unique(base.family.strata.codes[rows], return_inverse=True)[1])
+    root = np.sqrt(weights)
+    columns = base.information.predictor(np.eye(base.rank))
+    columns = strata.centre(columns[rows], weights) * root[:, None]
     values, vectors = np.linalg.eigh(columns.T @ columns)
     whitening = vectors[:, values > _ABSENT] / np.sqrt(values[values > _ABSENT])
 
     patterns, cell = _distinct(indicators[rows])
     by_cell = summing_matrix(cell, len(patterns), root)
     loadings = by_cell @ columns @ whitening
-    shares = root * np.sqrt(counts.inverse_totals[strata])
-    by_stratum = summing_matrix(strata, len(counts.totals), shares)
+    shares = root * np.sqrt(strata.inverse_totals(weights)[strata.codes])
+    by_stratum = summing_matrix(strata.codes, strata.count, shares)
     on_strata = sparse.csr_array(by_cell @ by_stratum.T)
-    residuals = target.residuals[rows]
+    residuals = base.residuals[rows]
     totals = by_cell @ residuals - loadings @ (residuals @ columns @ whitening)
     totals -= on_strata @ (by_stratum @ residuals)
     cell_weights = np.bincount(cell, weights)
@@ -151,7 +151,7 @@ def _cells(target: Target, indicators: Bools, rows: Bools, min_days: int) -> Cel
         on_strata.indptr.astype(np.int64),
         on_strata.indices.astype(np.int64),
         on_strata.data,
-        len(counts.totals),
+        strata.count,
         float(weights.sum()),
         float(len(weights)),
         float(max(min_days, 1)),

@@ -10,11 +10,13 @@ import pandas as pd
 from skepi._arrays import TINY, Bools, Floats, Ints
 from skepi._parameters import check_count
 from skepi.data.study import Study
+from skepi.families import Family
+from skepi.inference.model import independent_units
 from skepi.inference.serial import Calendar
 from skepi.logic.expression import MOST_LEAVES, Expression
 from skepi.logic.rule import Indicator, Rule
 from skepi.logic.search import exact
-from skepi.logic.search.target import Target
+from skepi.solver.newton import Solution
 
 N_FOLDS = 10
 _EXPLAINED = 1e-9  # a rule with less than this share of its information left is redundant
@@ -33,18 +35,26 @@ class Path:
     days: Ints
     statistics: Floats
     held_out: Floats
+    simplest_within_error: bool = False
 
     @property
     def size(self) -> int:
         """The size that cross-validation chooses or, without folds, the largest.
 
         If it prefers no rule at all, the nearest to that is the rule with the fewest days.
+        With ``simplest_within_error`` it is the smallest within a standard error of the best.
         """
         if not len(self.held_out):
             return len(self.expressions)
         gains = self.held_out.sum(axis=0)
         merits = gains if gains[self.days > 0].max(initial=0) > 0 else -self.days
-        return 1 + int(_first_best(np.where(self.days > 0, merits, -np.inf)))
+        best = int(_first_best(np.where(self.days > 0, merits, -np.inf)))
+        if self.simplest_within_error and merits is gains:
+            errors = (self.held_out - self.held_out[:, [best]]).std(axis=0) * len(
+                self.held_out
+            ) ** 0.5
+            best = int(np.argmax((self.days > 0) & (gains + errors >= gains[best])))
+        return 1 + best
 
     @property
     def chosen(self) -> Expression | None:
@@ -90,16 +100,36 @@ class Best:
         return 2 * slopes * np.subtract(*self.totals) - slopes**2 * np.subtract(*self.information)
 
 
-def size_and_folds(n_leaves: Any, max_leaves: Any, study: Study) -> tuple[int, Ints | None]:
+def stratified_folds(study: Study, family: Family, n_folds: int = N_FOLDS) -> Ints:
+    """Each row's fold, for rows with no order. Clusters and matched sets stay whole.
+
+    They are ranked by their own values, outcome first, and go to the folds in turn. So the folds
+    are balanced, and depend neither on the order of rows nor on their labels.
+    """
+    units = np.unique(independent_units(study, family), return_inverse=True)[1]
+    # Rounding hides the last digits of fitted bases, which do depend on the order of rows.
+    values = np.column_stack([study.y, study.exposures, study.dense_confounders.round(6) + 0.0])
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
+    keys = np.zeros(units.max() + 1, dtype=np.uint64)
+    np.add.at(keys, units, hashes)
+    order = np.lexsort((keys, np.bincount(units, study.y).astype(np.float32)))
+    return (np.argsort(order) % n_folds)[units]
+
+
+def size_and_folds(
+    n_leaves: int | str, max_leaves: int, study: Study, family: Family
+) -> tuple[int, Ints | None]:
     """The largest rule to search for, and the folds if its size is to be cross-validated."""
     largest = check_count("max_leaves", max_leaves, most=MOST_LEAVES)
-    if isinstance(n_leaves, str) and n_leaves == "cv":
+    if not (isinstance(n_leaves, str) and n_leaves == "cv"):
+        return check_count("n_leaves, unless it is 'cv',", n_leaves, most=MOST_LEAVES), None
+    if study.serial:
         return largest, blocks_of_time(Calendar.of(study.dates, study.frame.rows).times)
-    return check_count("n_leaves, unless it is 'cv',", n_leaves, most=MOST_LEAVES), None
+    return largest, stratified_folds(study, family)
 
 
 def find_path(
-    target: Target,
+    base: Solution,
     indicators: Bools,
     max_leaves: int,
     min_days: int,
@@ -109,13 +139,13 @@ def find_path(
 ) -> Path:
     subsets = [np.ones(len(indicators), dtype=bool)]
     subsets += [] if folds is None else [folds != fold for fold in np.unique(folds)]
-    best = best_rules(target, indicators, np.array(subsets), max_leaves, min_days, seed, scores)
+    best = best_rules(base, indicators, np.array(subsets), max_leaves, min_days, seed, scores)
     days = np.array([e.evaluate(indicators).sum() if e else 0 for e in best.expressions[0]])
     return Path(best.expressions[0], days, best.statistics[0], best.held_out[1:])
 
 
 def best_rules(
-    target: Target,
+    base: Solution,
     indicators: Bools,
     subsets: Bools,
     max_leaves: int,
@@ -126,12 +156,12 @@ def best_rules(
     """Exactly for up to four indicators, and by annealing for more.
 
     A rule must hold on ``min_days`` rows and fail on as many; on a subset, in proportion. Each is
-    turned to hold on the fewer. ``scores`` are the target's for each pattern, if already known.
+    turned to hold on the fewer. ``scores`` are the efficient scores of each pattern, if known.
     """
     least = np.floor(min_days * subsets.mean(axis=1)).clip(1).astype(int)
     if indicators.shape[1] <= exact.MOST_INDICATORS:
-        return _exact_best(target, indicators, subsets, max_leaves, least, scores)
-    return _annealed_best(target, indicators, subsets, max_leaves, least, seed)
+        return _exact_best(base, indicators, subsets, max_leaves, least, scores)
+    return _annealed_best(base, indicators, subsets, max_leaves, least, seed)
 
 
 def cells_of(indicators: Bools) -> Floats:
@@ -151,7 +181,7 @@ def _products(left: Floats, right: Floats, subsets: Bools) -> Floats:
 
 
 def _exact_best(
-    target: Target,
+    base: Solution,
     indicators: Bools,
     subsets: Bools,
     max_leaves: int,
@@ -160,15 +190,15 @@ def _exact_best(
 ) -> Best:
     """Every function's statistic comes from sums by pattern. The first sums are over all rows."""
     functions, cells = exact.functions(indicators.shape[1], max_leaves), cells_of(indicators)
-    scores = target.scores(cells) if scores is None else scores
+    scores = base.efficient_scores(cells) if scores is None else scores
     rows = np.vstack([np.ones(len(cells), dtype=bool), subsets])
-    products = _products(scores, np.column_stack([target.residuals, scores]), rows)
+    products = _products(scores, np.column_stack([base.residuals, scores]), rows)
     totals = products[:, :, 0] @ functions.tables.T
     information = functions.quadratic(products[:, :, 1:])
     held = rows @ cells @ functions.tables.T
 
     allowed = np.minimum(held[1:], subsets.sum(axis=1, keepdims=True) - held[1:]) >= least[:, None]
-    allowed &= information[1:] > _EXPLAINED * (functions.tables @ (target.base.means @ cells))
+    allowed &= information[1:] > _EXPLAINED * (functions.tables @ (base.weights @ cells))
     statistics = np.where(allowed, totals[1:] ** 2 / (np.abs(information[1:]) + TINY), -np.inf)
     ends = functions.starts.take(np.arange(1, max_leaves + 1), mode="clip")
     best = np.transpose([_first_best(statistics[:, :end]) for end in ends])
@@ -187,19 +217,19 @@ def _exact_best(
 
 
 def _annealed_best(
-    target: Target, indicators: Bools, subsets: Bools, max_leaves: int, least: Ints, seed: int
+    base: Solution, indicators: Bools, subsets: Bools, max_leaves: int, least: Ints, seed: int
 ) -> Best:
     from skepi.logic.search.annealing import N_QUICK_ROUNDS, N_ROUNDS, anneal
 
     expressions, sums = [], np.empty((2, 2, len(subsets), max_leaves))
     for k, rows in enumerate(subsets):
         n_rounds = N_ROUNDS if rows.all() else N_QUICK_ROUNDS
-        found = anneal(target, indicators, rows, max_leaves, int(least[k]), seed, n_rounds)
+        found = anneal(base, indicators, rows, max_leaves, int(least[k]), seed, n_rounds)
         columns = np.array([e.evaluate(indicators) if e else rows & False for e in found])
         common = columns.mean(axis=1) > 0.5
         expressions.append([~e if e and flip else e for e, flip in zip(found, common, strict=True)])
-        scores, both = target.scores(columns.T.astype(float)), np.array([rows | True, rows])
-        sums[:, :, k] = (both * target.residuals) @ scores, both @ scores**2
+        scores, both = base.efficient_scores(columns.T.astype(float)), np.array([rows | True, rows])
+        sums[:, :, k] = (both * base.residuals) @ scores, both @ scores**2
     return Best(expressions, *sums)
 
 

@@ -14,11 +14,11 @@ from scipy.linalg import lapack
 from scipy.special import gammaln
 
 from skepi._arrays import TINY, Bools, Floats, Ints
-from skepi.families.poisson import Counts
+from skepi.families import Poisson
 from skepi.profile.components.component import Accepted, Component, Parameters, Values
 from skepi.profile.components.geometry import Geometry
 from skepi.profile.priors import OutcomePrior
-from skepi.solver.fit import fit_poisson
+from skepi.solver.fit import fit_glm
 
 _HALF = 0.5  # an event added to a cluster's count in the proposal for its effect
 _WINDOW = 25  # sweeps of warm-up between adjustments
@@ -36,9 +36,8 @@ class PoissonOutcome(Component):
         self, y: Floats, expected: Floats, design: Floats, strata: Ints | None, priors: OutcomePrior
     ) -> None:
         self.y, self.design, self.strata, self.priors = y, design, strata, priors
-        counts = Counts.of(y, strata, np.log(expected))
-        self.expected = expected if strata is None else expected * (counts.totals > 0)[strata]
-        self.totals = counts.totals
+        self.totals = Poisson.of(y, strata).strata.totals(y.astype(float))
+        self.expected = expected if strata is None else expected * (self.totals > 0)[strata]
         self.coef: Floats = np.zeros(design.shape[1])
         self.rest: Floats = np.zeros(len(y))
         self.errors: Floats = np.zeros(len(y))
@@ -51,8 +50,8 @@ class PoissonOutcome(Component):
     def start(self, rng: np.random.Generator) -> None:
         """From near the fit without clusters, so that the first clusters are not of the seasons."""
         known = self.expected > 0
-        counts = Counts.of(self.y, self.strata, np.log(self.expected + ~known))
-        fit = fit_poisson(counts, self.design)
+        counts = Poisson.of(self.y, self.strata, np.log(self.expected + ~known))
+        fit = fit_glm(counts, self.design)
         self.coef = (fit.coef * fit.bounded(np.eye(len(self.coef)))).clip(-3, 3)
         self.rest = self.design @ self.coef
         if self.strata is not None:

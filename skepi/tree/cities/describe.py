@@ -14,14 +14,14 @@ from skepi.data.table import Table
 from skepi.data.variables import Variable
 from skepi.formula.specification import Specification
 from skepi.inference import describe_groups
-from skepi.tree.cities.report import OTHER, PooledReport
+from skepi.tree.cities.finding import OTHER, PooledFinding
 from skepi.tree.grow import Tree
 from skepi.tree.levels import distinct_day_types, spell
 
 _MOST_UNSEEN = 4096  # day-types, above which only those that occur are listed
 
 
-def list_mixtures(report: PooledReport) -> pd.DataFrame:
+def list_mixtures(report: PooledFinding) -> pd.DataFrame:
     agreements = report.mixtures.agreements
     columns = {
         "day_types": [box.spell() for box in agreements],
@@ -55,7 +55,7 @@ def describe_referent(
     return pd.concat(tables, axis=1, names=["city"])
 
 
-def describe_day_types(report: PooledReport, trees: Mapping[Any, Tree]) -> pd.DataFrame:
+def describe_day_types(report: PooledFinding, trees: Mapping[Any, Tree]) -> pd.DataFrame:
     levels, whole = report.levels, report.grid.whole
     every = product(*(range(1, top + 1) for top in whole.high))
     unseen = np.array([*every]) if whole.n_day_types < _MOST_UNSEEN else levels[:0]
@@ -72,7 +72,7 @@ def describe_day_types(report: PooledReport, trees: Mapping[Any, Tree]) -> pd.Da
     return pd.concat(tables, axis=1, names=["city", "statistic"])
 
 
-def describe_mixtures(report: PooledReport) -> pd.DataFrame:
+def describe_mixtures(report: PooledFinding) -> pd.DataFrame:
     exposures = pd.DataFrame(report.model.exposures, columns=[*report.grid.cuts])
     names, labels = _names(report)[: len(report.groups) + 1], report.labels
     every = np.arange(len(labels))
@@ -88,12 +88,12 @@ def describe_mixtures(report: PooledReport) -> pd.DataFrame:
     return pd.concat(tables, keys=["all cities", *cities], names=["city"]).swaplevel().loc[[*names]]
 
 
-def correlations(report: PooledReport) -> pd.DataFrame:
+def correlations(report: PooledFinding) -> pd.DataFrame:
     names = pd.Index(report.grid.cuts, name="exposure")
     studies = report.model.studies.items()
     tables = {c: pd.DataFrame(s.exposures, columns=names).corr("spearman") for c, s in studies}
     return pd.concat(tables, names=["city"])
 
 
-def _names(report: PooledReport) -> Any:
+def _names(report: PooledFinding) -> Any:
     return np.array(["referent", *range(1, report.mixtures.other), OTHER], dtype=object)

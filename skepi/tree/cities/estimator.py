@@ -8,27 +8,28 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._estimator import stops_searches
 from skepi._parameters import check_choice, check_number, draw_seed
+from skepi.base import fixed_dispersion
 from skepi.data.cities import CityResults, split_cities
 from skepi.data.frame import ModelFrame
+from skepi.data.inputs import Tables
+from skepi.data.study import Study
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError, warn
+from skepi.families.poisson import refuse_negative_counts
 from skepi.formula.specification import Specification
-from skepi.glm.base import fixed_dispersion
-from skepi.glm.multi_city import MultiCityModel
-from skepi.inference.guards import refuse_negative_counts
 from skepi.inference.plot import ForestDisplay
 from skepi.inference.pooled_model import PooledFit, check_pooled_size
 from skepi.tree.cities import describe
 from skepi.tree.cities import plot as pooled_plot
+from skepi.tree.cities.base import MultiCityModel
 from skepi.tree.cities.continuous import MODELS, Comparison
+from skepi.tree.cities.finding import PooledFinding
 from skepi.tree.cities.mixtures import Mixtures
-from skepi.tree.cities.report import PooledReport
 from skepi.tree.estimator import DayTypeTree
 from skepi.tree.levels import Grid, distinct_day_types
 
@@ -78,6 +79,8 @@ class MultiCityDayTypeTree(MultiCityModel):
     ['1-3/1-4', '4/1-4']
     """
 
+    _finding: PooledFinding
+
     def __init__(
         self,
         estimator: DayTypeTree | None = None,
@@ -98,7 +101,9 @@ class MultiCityDayTypeTree(MultiCityModel):
         The day-types left over, which the tables call "other", get ``len(mixtures_) + 1``.
         """
         frame, exposures = self._read_exposures(X)
-        return frame.in_place(self._mixtures.apply(self._grid.levels(exposures)), -1)
+        return frame.in_place(
+            self._finding.mixtures.apply(self._finding.grid.levels(exposures)), -1
+        )
 
     def summary(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """The pooled rate ratio against the referent days, for each mixture and for "other" days.
@@ -108,40 +113,22 @@ class MultiCityDayTypeTree(MultiCityModel):
         of tree. The ``naive_`` columns are the paper's figures. If cities differ, a ratio is the
         weighted average of these cities', and its interval says nothing of other cities.
         """
-        return self._fitted_report().summary(confidence_level)
+        return self._fitted().summary(confidence_level)
 
     def joint_test(self) -> pd.Series:
         """The Wald test that no row of ``summary`` differs from the referent.
 
         ``p_value`` allows for the search. ``naive_p_value`` is the paper's, which does not.
         """
-        return self._fitted_report().joint_test()
+        return self._fitted().joint_test()
 
     def search_p_value(self) -> float:
         """The chance, were there no effect, of a box of day-types that stands out as much."""
-        return self._fitted_report().search_p_value()
-
-    def confirm(
-        self,
-        X: Any,
-        y: Any,
-        confounders: Any = None,
-        strata: Any = None,
-        offset: Any = None,
-        *,
-        confidence_level: float = 0.95,
-    ) -> pd.DataFrame:
-        """The table of ``summary`` for these mixtures on other years, cities or outcomes.
-
-        Nothing is searched, so each interval stands alone. But another outcome on the days and in
-        a city that were searched keeps the allowance for the search, as ``note`` says.
-        """
-        model, searched = self._refit(X, y, confounders=confounders, strata=strata, offset=offset)
-        return self._report.confirmation(model, confidence_level, searched)
+        return self._fitted().search_p_value()
 
     def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """The events, and their fraction, due to each mixture and to ``"all"`` together."""
-        return self._fitted_report().attributable(confidence_level)
+        return self._fitted().attributable(confidence_level)
 
     def compare_continuous(
         self, confidence_level: float = 0.95, *, models: str | Sequence[str] = MODELS
@@ -168,7 +155,7 @@ class MultiCityDayTypeTree(MultiCityModel):
 
     def city_ratios(self, confidence_level: float = 0.95) -> pd.DataFrame:
         """Each mixture's rate ratio in each city alone. Intervals hold for all rows at once."""
-        return self._fitted_report().city_ratios(confidence_level)
+        return self._fitted().city_ratios(confidence_level)
 
     def heterogeneity(self) -> pd.DataFrame:
         """Cochran's ``q`` and ``i_squared`` for each mixture's ratios across the cities.
@@ -176,7 +163,7 @@ class MultiCityDayTypeTree(MultiCityModel):
         A mixture drawn by one city's noise has too high a Q. Only ``p_value`` allows for that,
         and the "other" days, which could have been any, get none.
         """
-        return self._fitted_report().heterogeneity()
+        return self._fitted().heterogeneity()
 
     def describe_referent(self, X: Any, columns: Any = None) -> pd.DataFrame:
         """``describe_groups`` for the referent and the other days of each city in X."""
@@ -189,18 +176,18 @@ class MultiCityDayTypeTree(MultiCityModel):
 
         On a grid of over 4,096 day-types, only those that occur are listed.
         """
-        report = self._fitted_report()
+        report = self._fitted()
         return describe.describe_day_types(
-            report, {c: t._tree for c, t in self.estimators_.items()}
+            report, {c: t._finding.tree for c, t in self.estimators_.items()}
         )
 
     def describe_mixtures(self) -> pd.DataFrame:
         """Days, and each exposure's mean and standard deviation, by mixture and city."""
-        return describe.describe_mixtures(self._fitted_report())
+        return describe.describe_mixtures(self._fitted())
 
     def correlations(self) -> pd.DataFrame:
         """Spearman's correlations between the exposures, within each city."""
-        return describe.correlations(self._fitted_report())
+        return describe.correlations(self._fitted())
 
     def plot_forest(
         self,
@@ -222,81 +209,78 @@ class MultiCityDayTypeTree(MultiCityModel):
         """Draw one mixture's rate ratio in each city and pooled, with its Q and I-squared."""
         return pooled_plot.cities_forest(self, mixture, confidence_level, ax)
 
-    def _specification_of(self, tables: dict[str, Table]) -> Specification:
-        tree = self._template()
-        return Specification.of(tables, tree.exposures, tree.adjust, tree.date, self.by).of_series()
-
-    def _fit(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:
+    def _fit(self, tables: Tables) -> Self:
         template, agreement = self._template(), check_number("agreement", self.agreement, 0, 1)
         seed, dispersion = draw_seed(template.random_state), fixed_dispersion(template.dispersion)
+        columns = template.exposures, template.adjust, template.date, self.by
+        specification = Specification.of(tables, *columns).of_series()
+        table, frame, names = tables["X"], specification.read(tables), specification.exposures
         complete = frame.usable()
         refuse_negative_counts(complete)
         _refuse_unnamed_cities(specification, complete)
         grid = Grid.of(
-            specification, specification.exposures_of(complete), template.quantiles, template.cuts
+            names, specification.exposures_of(complete), template.quantiles, template.cuts
         )
-        tree = clone(template).set_params(exposures=specification.exposures, cuts=grid.cuts)
-        cities = split_cities(frame, specification.by)
-        grown = CityResults.of(
-            partial(_grow, tree, table.header(), specification), cities, self.n_jobs
-        )
+        tree = clone(template).set_params(exposures=names, cuts=grid.cuts)
+        grow = partial(_grow, tree, table.header(), specification)
+        grown = CityResults.of(grow, split_cities(frame, specification.by), self.n_jobs)
 
         studies = {city: tree._model.study for city, tree in grown.results.items()}
-        exposures = np.vstack([study.exposures for study in studies.values()])
-        leaves = [[*tree._report.groups] for tree in grown.results.values()]
-        mixtures = Mixtures.of(leaves, distinct_day_types(grid.levels(exposures))[0], agreement)
+        levels = grid.levels(np.vstack([study.exposures for study in studies.values()]))
+        leaves = [[*tree._finding.groups] for tree in grown.results.values()]
+        mixtures = Mixtures.of(leaves, distinct_day_types(levels)[0], agreement)
         remedy = "Grow smaller trees, lower agreement, or use fewer exposures."
-        check_pooled_size(len(exposures), mixtures.other, f"{mixtures.other - 1} mixtures", remedy)
-        self._specification, self._grid, self._mixtures = specification, grid, mixtures
-        model = PooledFit.of(studies, self._columns(exposures), dispersion)
+        check_pooled_size(len(levels), mixtures.other, f"{mixtures.other - 1} mixtures", remedy)
+        model = PooledFit.of(studies, mixtures.indicators(levels), dispersion)
         has_other = bool(model.columns[:, -1].any())
-        self._report = PooledReport(grid, model, 1, seed, mixtures, has_other, template.min_days)
+        finding = PooledFinding(model, grid, 1, seed, mixtures, has_other, template.min_days)
         _warn_of_little_pooling(len(studies), mixtures, agreement)
 
-        self.estimators_, self.dropped_cities_ = grown.results, grown.left_out
-        self.cuts_ = {name: list(cuts) for name, cuts in grid.cuts.items()}
-        self.mixtures_ = describe.list_mixtures(self._report)
-        n_lost = len(complete.rows) - len(exposures)
-        dropped = complete.dropped | ({"in a city left out": n_lost} if n_lost else {})
-        return self._keep(table, model, dropped)
+        n_lost = len(complete.rows) - len(levels)
+        return self._store(
+            table,
+            specification,
+            Study.of_rows(complete),
+            _finding=finding,
+            estimators_=grown.results,
+            dropped_cities_=grown.left_out,
+            dropped_rows_=complete.dropped | ({"in a city left out": n_lost} if n_lost else {}),
+            cuts_={name: list(cuts) for name, cuts in grid.cuts.items()},
+            mixtures_=describe.list_mixtures(finding),
+            **finding.attributes(),
+        )
 
     def _template(self) -> DayTypeTree:
         if not isinstance(self.estimator, DayTypeTree | None):
             raise SkepiError(f"estimator must be a DayTypeTree, not {self.estimator!r:.60}.")
-        return DayTypeTree() if self.estimator is None else self.estimator
-
-    def _columns(self, exposures: Floats) -> Floats:
-        labels = self._mixtures.apply(self._grid.levels(exposures))
-        return (labels[:, None] == np.arange(1, self._mixtures.other + 1)).astype(float)
+        tree = DayTypeTree() if self.estimator is None else self.estimator
+        if tree.family != "poisson" or tree.dependence == "independent" or tree.cluster is not None:
+            raise SkepiError(
+                "Several cities are pooled only as daily counts. Leave the tree's family, "
+                "dependence and cluster at their defaults, or fit one tree with cities as strata."
+            )
+        return tree
 
     def _log_ratios(self, exposures: Floats) -> Floats:
         """Nothing is known of the day-types left over, if no training day had one."""
-        columns = self._columns(exposures)
-        unknown = (columns[:, -1] > 0) & (not self._report.has_other)
+        columns = self._finding.columns(exposures)
+        unknown = (columns[:, -1] > 0) & (not self._finding.has_other)
         return np.where(unknown, np.nan, columns @ self._model.coef)
 
-    def _effect_names(self) -> list[str]:
-        return [f"mixture {label}" for label in self._report.groups.index]
-
-    def _fitted_report(self) -> PooledReport:
+    def _fitted(self) -> PooledFinding:
         check_is_fitted(self)
-        return self._report
+        return self._finding
 
     def _comparisons(self, models: str | Sequence[str]) -> dict[str, Comparison]:
         given = [*models] if isinstance(models, list | tuple) and models else [models]
         names = [check_choice("A model", name, MODELS) for name in given]
-        return {name: self._fitted_report().comparison(name) for name in names}
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.regressor_tags.poor_score = True
-        return tags
+        return {name: self._fitted().comparison(name) for name in names}
 
 
 def _grow(
     tree: DayTypeTree, header: Table, specification: Specification, city: Any, frame: ModelFrame
 ) -> DayTypeTree:
-    return clone(tree)._fit(header, replace(specification, by=None), frame)
+    return clone(tree)._fit_frame(header, replace(specification, by=None), frame)
 
 
 def _refuse_unnamed_cities(specification: Specification, frame: ModelFrame) -> None:

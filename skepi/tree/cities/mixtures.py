@@ -10,7 +10,7 @@ from functools import cache
 
 import numpy as np
 
-from skepi._arrays import Ints
+from skepi._arrays import Floats, Ints
 from skepi.tree.levels import Box, distinct_day_types
 
 
@@ -45,6 +45,10 @@ class Mixtures:
             labels[box.holds(day_types)] = number
         labels[(day_types == 1).all(axis=1)] = 0
         return labels[types]
+
+    def indicators(self, levels: Ints) -> Floats:
+        """A 0/1 column for each mixture, and one for the day-types left over."""
+        return (self.apply(levels)[:, None] == np.arange(1, self.other + 1)).astype(float)
 
 
 class _Leaves:

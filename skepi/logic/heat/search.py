@@ -9,11 +9,12 @@ import pandas as pd
 from skepi._arrays import Floats, Ints
 from skepi.data.study import Study
 from skepi.exceptions import TooFewDaysError, listed, warn
-from skepi.families.poisson import Counts
+from skepi.families import Poisson
 from skepi.inference.model import AdjustedFit
+from skepi.inference.noise import Noise
 from skepi.inference.selection import SearchCorrection, SearchNull, null_maxima
-from skepi.inference.serial import Noise
-from skepi.logic.heat.candidates import Candidate, Finding, Settings, Weather
+from skepi.inference.serial import SerialNoise
+from skepi.logic.heat.candidates import Candidate, CandidateFit, Settings, Weather
 from skepi.logic.rule import Rule
 from skepi.logic.search import exact
 from skepi.logic.search.counting import count_trees
@@ -33,7 +34,7 @@ class RuleFit(AdjustedFit):
     """
 
     def _estimate_noise(self) -> Noise:
-        return Noise.of(self.fit, self.calendar, self.fixed_dispersion, by_month=False)
+        return SerialNoise.of(self.fit, self.calendar, self.fixed_dispersion, by_month=False)
 
     @property
     def rule_contrast(self) -> Floats:
@@ -54,42 +55,42 @@ class RuleFit(AdjustedFit):
 
 
 @dataclass(frozen=True)
-class HeatReport:
+class HeatSearch:
     study: Study
-    counts: Counts
+    counts: Poisson
     weather: Weather
     settings: Settings
     dispersion: float | None
-    findings: list[Finding]
+    fits: list[CandidateFit]
 
     @classmethod
     def of(
         cls,
         study: Study,
-        counts: Counts,
+        counts: Poisson,
         weather: Weather,
         settings: Settings,
         dispersion: float | None,
         candidates: list[Candidate],
-    ) -> "HeatReport":
+    ) -> "HeatSearch":
         alone = fit_in_blocks(counts, study.confounders)
-        findings = [Finding.of(alone, weather, candidate, settings) for candidate in candidates]
-        _check_found(findings, weather, settings.min_days)
-        return cls(study, counts, weather, settings, dispersion, findings)
+        fits = [CandidateFit.of(alone, weather, candidate, settings) for candidate in candidates]
+        _check_found(fits, weather, settings.min_days)
+        return cls(study, counts, weather, settings, dispersion, fits)
 
     @cached_property
     def common_dispersion(self) -> float:
         """That of the best-fitting model, so that the candidates compare."""
-        return self.dispersion or min(f.dispersion for f in self.findings if f.rule) or 1.0
+        return self.dispersion or min(f.dispersion for f in self.fits if f.rule) or 1.0
 
     @cached_property
     def qaic(self) -> Floats:
-        sizes = np.array([f.n_parameters for f in self.findings]) + len(self.counts.totals)
-        return np.array([f.deviance for f in self.findings]) / self.common_dispersion + 2 * sizes
+        sizes = np.array([f.n_parameters for f in self.fits]) + self.counts.strata.count
+        return np.array([f.deviance for f in self.fits]) / self.common_dispersion + 2 * sizes
 
     @cached_property
-    def winner(self) -> Finding:
-        return self.findings[int(np.argmin(np.nan_to_num(self.qaic, nan=np.inf)))]
+    def winner(self) -> CandidateFit:
+        return self.fits[int(np.argmin(np.nan_to_num(self.qaic, nan=np.inf)))]
 
     @property
     def rule(self) -> Rule:
@@ -117,7 +118,7 @@ class HeatReport:
                 "rate_ratio": np.exp(f.log_ratio),
                 "rule": f.rule,
             }
-            for f, qaic in zip(self.findings, self.qaic, strict=True)
+            for f, qaic in zip(self.fits, self.qaic, strict=True)
         ]
         return pd.DataFrame(rows).sort_values("qaic", kind="stable", ignore_index=True)
 
@@ -125,9 +126,9 @@ class HeatReport:
         path, indicators = self.winner.path, self.winner.candidate.indicators
         return path and path.table(indicators, self.common_dispersion)
 
-    def allowance(self, rule: Rule) -> SearchCorrection | None:
+    def correction_for(self, rule: Rule) -> SearchCorrection | None:
         """None if nothing was chosen on the data."""
-        if len(self.findings) == 1 and self.winner.candidate.fixed:
+        if len(self.fits) == 1 and self.winner.candidate.fixed:
             return None
         null = self._null
         return SearchCorrection(null, np.clip([rule.n_leaves - 1], 0, len(null.costs) - 1))
@@ -135,17 +136,17 @@ class HeatReport:
     @cached_property
     def _null(self) -> SearchNull:
         """All candidates' scores are drawn from one noise, so their correlation is kept."""
-        families, counts = zip(*map(self._family, self.findings), strict=True)
-        covariance = self.model.noise.covariance(np.hstack([f.scores for f in self.findings]))
+        families, counts = zip(*map(self._family, self.fits), strict=True)
+        covariance = self.model.noise.covariance(np.hstack([f.scores for f in self.fits]))
         maxima = null_maxima(covariance, [*families], self.settings.seed)
         return SearchNull.of(maxima, np.maximum(sum(counts), 1))
 
-    def _family(self, finding: Finding) -> tuple[tuple[Floats, Ints], Floats]:
+    def _family(self, found: CandidateFit) -> tuple[tuple[Floats, Ints], Floats]:
         """A candidate's simplest rules with their sizes from 0, and its count of every size."""
-        indicators, width = finding.candidate.indicators, finding.scores.shape[1]
+        indicators, width = found.candidate.indicators, found.scores.shape[1]
         largest = max(self.settings.max_leaves, _COVERED)
-        if finding.candidate.fixed or len(indicators) > exact.MOST_INDICATORS:
-            counts = np.ones(1) if finding.candidate.fixed else count_trees(width, largest)
+        if found.candidate.fixed or len(indicators) > exact.MOST_INDICATORS:
+            counts = np.ones(1) if found.candidate.fixed else count_trees(width, largest)
             return (np.eye(width), np.zeros(width, dtype=np.intp)), counts
         functions = exact.functions(len(indicators), largest)
         days = functions.tables @ cells_of(self.weather.above(indicators)).sum(axis=0)
@@ -155,8 +156,8 @@ class HeatReport:
         return (functions.tables[drawn], functions.sizes[drawn] - 1), counts
 
 
-def _check_found(findings: list[Finding], weather: Weather, min_days: int) -> None:
-    empty = [f.candidate for f in findings if f.rule is None]
+def _check_found(fits: list[CandidateFit], weather: Weather, min_days: int) -> None:
+    empty = [f.candidate for f in fits if f.rule is None]
     if not empty:
         return
     passed = [weather.above(candidate.indicators).sum(axis=0).max() for candidate in empty]
@@ -171,6 +172,6 @@ def _check_found(findings: list[Finding], weather: Weather, min_days: int) -> No
         f"one must hold on {need}, and not be explained by the adjustment. Check the units, or "
         "lower the threshold."
     )
-    if len(empty) == len(findings):
+    if len(empty) == len(fits):
         raise TooFewDaysError(message)
     warn(message)

@@ -1,33 +1,31 @@
 """Boxes of day-types with their fit, and the tables and text that describe them."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import gen_batches
 
-from skepi._arrays import Bools, Ints
+from skepi._arrays import Bools, Floats, Ints
 from skepi.inference.diagnostics import attributable
+from skepi.inference.finding import SearchFinding
 from skepi.inference.model import ColumnsFit
-from skepi.inference.overlap import OVERLAP_NOTE
 from skepi.inference.selection import ANY, SearchCorrection, log_p_value
-from skepi.solver.fit import PoissonFit
+from skepi.plotting.formats import spell_effect
+from skepi.solver.fit import GLMFit
 from skepi.tree.grow import Tree
-from skepi.tree.levels import Grid, distinct_day_types
-from skepi.tree.search import BoxSearch, score_statistics
+from skepi.tree.levels import Box, Grid, distinct_day_types
+from skepi.tree.search import BoxSearch
 
 
 @dataclass(frozen=True)
-class BoxReport(ABC):
-    """The allowance for the search is worked out on first use, so that tuning never pays for it.
-
-    ``min_days`` is the smallest box that the search could have found.
-    """
+class BoxFinding(SearchFinding):
+    """``min_days`` is the smallest box that the search could have found."""
 
     grid: Grid
-    model: ColumnsFit
     min_days: int
     seed: int
 
@@ -40,31 +38,29 @@ class BoxReport(ABC):
     def _tested(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
         """The members and the sizes of the boxes to test against all other days."""
 
-    def summary(self, confidence_level: float, n_searches: int = 1) -> pd.DataFrame:
-        search = self._allowance([*self.groups], n_searches)
-        return self.table(self.model, confidence_level, search)
+    @property
+    def names(self) -> list[str]:
+        return [f"{self.groups.index.name} {label}" for label in self.groups.index]
 
-    def confirmation(
-        self, model: ColumnsFit, confidence_level: float, searched: bool
-    ) -> pd.DataFrame:
-        search = self._allowance([*self.groups]) if searched else None
-        return self.table(model, confidence_level, search).assign(note=OVERLAP_NOTE * searched)
+    @property
+    def correction(self) -> SearchCorrection:
+        return self._correction_for([*self.groups])
 
     def table(
-        self, model: ColumnsFit, confidence_level: float, search: SearchCorrection | None = None
+        self, model: ColumnsFit, confidence_level: float, search: SearchCorrection | None
     ) -> pd.DataFrame:
-        groups, days = self.groups, model.columns.sum(axis=0).astype(np.int64)
-        table = model.effects(np.eye(len(groups), len(days))).table(confidence_level, search)
-        table.insert(0, "days", days[: len(groups)])
+        groups, n_rows = self.groups, model.columns.sum(axis=0).astype(np.int64)
+        table = model.effects(np.eye(len(groups), len(n_rows))).table(confidence_level, search)
+        table.insert(0, model.family.size, n_rows[: len(groups)])
         table["conditions"] = [
             self.grid.conditions(box) if box else "any other day-type" for box in groups
         ]
         table["relative_to"] = self.grid.describe(self.grid.referent)
-        table["referent_days"] = len(model.columns) - days.sum()
+        table[f"referent_{model.family.size}"] = len(model.columns) - n_rows.sum()
         return table.set_axis(groups.index)
 
     def attributable(self, confidence_level: float) -> pd.DataFrame:
-        groups, search = self.groups, self._allowance([*self.groups, self.grid.whole])
+        groups, search = self.groups, self._correction_for([*self.groups, self.grid.whole])
         table = attributable(self.model, self.model.columns, confidence_level, search, len(groups))
         table["relative_to"] = self.grid.describe(self.grid.referent)
         return table.set_axis(pd.Index([*groups.index, "all"], name=groups.index.name))
@@ -72,10 +68,11 @@ class BoxReport(ABC):
     def search_p_value(self) -> float:
         day_types, types = distinct_day_types(self.levels)
         members, sizes = self._tested(day_types, np.bincount(types))
-        z = score_statistics(self._alone, self.model.noise, members, types)
+        batches = (members[batch].T[types] for batch in gen_batches(len(members), 16))
+        z = np.concatenate([self.model.score_statistics(self._alone, 1.0 * b) for b in batches])
         return float(self.search.against_other_days.p_values(z, sizes).min())
 
-    def sizes(self, boxes: list[Any]) -> Ints:
+    def sizes(self, boxes: Sequence[Box | None]) -> Ints:
         return np.array([self.grid.size(box) if box else ANY for box in boxes])
 
     @property
@@ -93,17 +90,28 @@ class BoxReport(ABC):
         return BoxSearch.of(self._alone, noise, self.grid, self.levels, self.min_days, self.seed)
 
     @cached_property
-    def _alone(self) -> PoissonFit:
+    def _alone(self) -> GLMFit:
         return self.model.alone()
 
-    def _allowance(self, boxes: list[Any], n_searches: int = 1) -> SearchCorrection:
+    def _correction_for(self, boxes: list[Box | None]) -> SearchCorrection:
         null = self.search.against_referent
-        return SearchCorrection(null, self.sizes(boxes), self.n_contrasts, n_searches)
+        return SearchCorrection(null, self.sizes(boxes), self.n_contrasts)
 
 
 @dataclass(frozen=True)
-class TreeReport(BoxReport):
+class TreeFinding(BoxFinding):
     tree: Tree
+
+    def columns(self, exposures: Floats) -> Floats:
+        return self.tree.indicators(self.grid.levels(exposures))
+
+    def attributes(self) -> dict[str, object]:
+        cuts = {name: list(values) for name, values in self.grid.cuts.items()}
+        leaves = {
+            leaf: dict(zip(cuts, zip(box.low, box.high, strict=True), strict=True))
+            for leaf, box in self.groups.items()
+        }
+        return super().attributes() | {"cuts_": cuts, "splits_": self.splits(), "leaves_": leaves}
 
     @property
     def groups(self) -> pd.Series:
@@ -116,29 +124,32 @@ class TreeReport(BoxReport):
 
     def splits(self) -> pd.DataFrame:
         names, splits = list(self.grid.cuts), self.tree.splits.values()
+        family, effects = self.model.family, np.array([s.effect for s in splits])
         columns = {
             "exposure": pd.array([names[s.exposure] for s in splits], dtype="str"),
             "level": np.array([s.level for s in splits], dtype=np.int64),
             "cut": np.array([self.grid.cuts[names[s.exposure]][s.level - 1] for s in splits]),
             "p_value": np.exp(log_p_value(np.array([s.z for s in splits]))),
-            "days": np.array([s.days for s in splits], dtype=np.int64),
-            "rate_ratio": np.exp([s.log_ratio for s in splits]),
+            family.size: np.array([s.n_rows for s in splits], dtype=np.int64),
+            family.measure: np.exp(effects) if family.measure.endswith("_ratio") else effects,
         }
         return pd.DataFrame(columns, index=pd.Index(self.tree.splits, dtype=np.int64, name="node"))
 
     def text(self, confidence_level: float) -> str:
         summary = self.summary(confidence_level)
-        referent = summary.iloc[0]
+        referent, family = summary.iloc[0], self.model.family
+        measures = f"{family.measure.replace('_', ' ').capitalize()}s"
+        n_referent = referent[f"referent_{family.size}"]
         lines = [
-            f"Rate ratios, with {100 * confidence_level:g}% intervals that allow for the search",
-            f"referent: {referent.relative_to}, {referent.referent_days} days",
+            f"{measures}, with {100 * confidence_level:g}% intervals that allow for the search",
+            f"referent: {referent.relative_to}, {n_referent} {family.rows}",
         ]
 
         def write(node: int, label: str, indent: str) -> None:
             if node in summary.index:
                 leaf = summary.loc[node]
-                ratio = f"{leaf.rate_ratio:.3f} ({leaf.lower:.3f} to {leaf.upper:.3f})"
-                lines.append(f"{label}: leaf {node}, {leaf.days} days, {ratio}")
+                effect = spell_effect(family.measure, leaf[family.measure], leaf.lower, leaf.upper)
+                lines.append(f"{label}: leaf {node}, {leaf[family.size]} {family.rows}, {effect}")
                 return
             lines.append(label)
             split = self.tree.splits[node]
@@ -146,5 +157,5 @@ class TreeReport(BoxReport):
             write(2 * node, f"{indent}|-- {low}", f"{indent}|   ")
             write(2 * node + 1, f"{indent}`-- {high}", f"{indent}    ")
 
-        write(1, "other days", "")
+        write(1, f"other {family.rows}", "")
         return "\n".join(lines)

@@ -1,68 +1,28 @@
-"""Data that a count model could fit, but whose answer would mislead."""
+"""Series that a model could fit, but whose answer would mislead."""
 
 import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats, Ints, dense
-from skepi.data.frame import ModelFrame
+from skepi.data.series import is_steady
 from skepi.data.study import Study
-from skepi.data.variables import OUTCOME
 from skepi.exceptions import SkepiError
-from skepi.families.poisson import Counts
-from skepi.solver.blocks import fit_in_blocks
-from skepi.solver.fit import extend_fit
 
-_LARGEST_OFFSET = 50  # the log of all the seconds that anyone has lived is below this
-_FAR_BETTER = 25  # a drop in the scaled deviance: five standard errors
 _BEYOND_CHANCE = 7  # days that should have been seen, for the lack of any to be no accident
 _LONG_GAP = 90  # days, as between summers
 
 
-def refuse_negative_counts(frame: ModelFrame) -> None:
-    if (negative := frame.readings[OUTCOME] < 0).any():
-        raise SkepiError(
-            f"y has {negative.sum()} negative count(s), first at row {frame.rows[negative][0]}. "
-            "If a code such as -99 means missing, set it to NaN."
-        )
-
-
-def refuse_unlogged_offset(study: Study, counts: Counts) -> None:
-    offset = study.offset
-    if offset is None:
-        return
-    remedy = "it must be on the log scale, as in offset='log(population)'"
-    if (largest := np.abs(offset).max()) > _LARGEST_OFFSET:
-        raise SkepiError(f"The offset reaches {largest:g}, but {remedy}.")
-    if offset.min() > 0 and _fits_better_logged(study, counts, np.log(offset)):
-        raise SkepiError(
-            f"The counts are in proportion to the offset itself, and fit far better once it is "
-            f"logged: {remedy}. If it is a log already, subtract its mean, which changes no ratio."
-        )
-
-
-def _fits_better_logged(study: Study, counts: Counts, logs: Floats) -> bool:
-    """The counts must follow the offset too, since a true log offset can just fit badly."""
-    logged = Counts.of(counts.y, counts.strata, logs)
-    crude = [own.deviance(own.null_means) for own in (counts, logged)]
-    if crude[0] <= crude[1] * (1 + _FAR_BETTER / 2 / len(logs)):
-        return False
-    design = study.design_with(np.nan_to_num(study.exposures))
-    given, better = fit_in_blocks(counts, design), fit_in_blocks(logged, design)
-    if not given.deviance - better.deviance > _FAR_BETTER * better.dispersion:
-        return False
-    slope = 1 + extend_fit(better, logs[:, None]).coef[0]
-    without = fit_in_blocks(Counts.of(counts.y, counts.strata), design)
-    shown = without.deviance - better.deviance > 9 * better.dispersion
-    return bool(0.4 < slope < 2 and (shown or np.ptp(np.exp(logs)) > 1))
-
-
-def refuse_broken_series(study: Study) -> None:
-    """Refuse stacked places that nothing tells apart, and series whose low days were left out."""
-    if study.dates is None:
+def refuse_broken_series(study: Study, *, of_counts: bool) -> None:
+    """Refuse stacked places that nothing tells apart, and counts whose low days were left out."""
+    if study.dates is None or not (study.serial or study.clusters is not None):
         return
     days = study.dates.view(np.int64)
     if (days[1:] > days[:-1]).all() or pd.Index(cells := _cells(study, days)).is_unique:
-        _refuse_absent_low_counts(study.y, days)
+        if of_counts:
+            _refuse_absent_low_counts(study.y, days)
+        return
+    # Other outcomes that share a date are mostly people's, unless each date has as many.
+    if not study.serial or not (of_counts or is_steady(np.unique(days, return_counts=True)[1])):
         return
     rows = pd.DataFrame(np.nan_to_num(study.exposures)).assign(cell=cells).drop_duplicates()
     if (alike := rows["cell"].duplicated()).any():
@@ -71,7 +31,8 @@ def refuse_broken_series(study: Study) -> None:
             "cities were stacked, and the adjustment does not tell them apart. Their differences "
             "would pass for an effect. Select one city, or put the city (or area, or hour) in the "
             "strata, as in strata='city:year(date):month(date):weekday(date)', or in the formula "
-            "as C(city)."
+            "as C(city). To compare places or people with each other on purpose, give a "
+            "regression, a tree or a logic rule cluster='city', or dependence='independent'."
         )
 
 
@@ -81,8 +42,9 @@ def _cells(study: Study, days: Ints) -> Ints:
     Only these give a place a rate of its own. An offset does not, since rates per head differ too.
     """
     cells = days
-    if study.strata is not None:
-        cells = cells * len(study.strata.categories) + study.strata.codes
+    for labels in study.strata, study.clusters:
+        if labels is not None:
+            cells = cells * len(labels.categories) + labels.codes
     if pd.Index(cells).is_unique:
         return cells
     for term in study.terms:

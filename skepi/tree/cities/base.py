@@ -10,26 +10,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
 from skepi._parameters import check_count
+from skepi.base import SearchModel
 from skepi.data.cities import CityResults, city_positions, split_cities
 from skepi.data.frame import ModelFrame
 from skepi.data.labels import WITHOUT_ADJUSTMENT
 from skepi.data.study import Study
 from skepi.data.variables import OUTCOME
 from skepi.exceptions import SkepiError
-from skepi.families.poisson import Counts
+from skepi.families import Family, Poisson
+from skepi.families.poisson import refuse_negative_counts
 from skepi.formula.specification import Specification
-from skepi.glm.base import CountModel
+from skepi.inference.checks import checked_outcome
 from skepi.inference.curves import confounder_curves
 from skepi.inference.diagnostics import describe_fit, residual_autocorrelation
-from skepi.inference.guards import refuse_negative_counts
-from skepi.inference.model import AdjustedFit, counts_of, stratified
+from skepi.inference.model import AdjustedFit
 from skepi.inference.pooled_model import PooledFit
 
 
-class MultiCityModel(CountModel):
+class MultiCityModel(SearchModel):
     """Each city has its own knots, strata and confounder effects. The exposures' are common."""
 
-    _model: PooledFit
     estimators_: dict[Any, Any]
 
     def diagnostics(self) -> pd.DataFrame:
@@ -74,30 +74,32 @@ class MultiCityModel(CountModel):
         return expected
 
     def _log_ratios(self, exposures: Floats) -> Floats:
-        return self._columns(exposures) @ self._model.coef
+        return self._finding.columns(exposures) @ self._model.coef
 
-    def _held_out(self, frame: ModelFrame) -> Iterator[tuple[Study, Counts]]:
+    def _held_out(self, frame: ModelFrame) -> Iterator[tuple[Study, Family]]:
         """A city without events adds nothing to a score, but some city must have them."""
+        frame = frame.usable()
+        refuse_negative_counts(frame)
         if not frame.readings[OUTCOME].any():
             raise SkepiError(
                 f"The counts in y are all zero on the {len(frame.rows)} usable row(s)."
             )
         for city, own in split_cities(frame, self._specification.by).items():
             study = self._specification_in(city).study(own)
-            yield study, stratified(study)
+            yield study, Poisson.of_study(study)
 
-    def _fit_again(self, frame: ModelFrame) -> PooledFit:
+    def _refit(self, frame: ModelFrame) -> PooledFit:
         refuse_negative_counts(frame.usable())
         studies = CityResults.of(
             self._study_in, split_cities(frame, self._specification.by)
         ).results
-        columns = np.vstack([self._columns(study.exposures) for study in studies.values()])
+        columns = np.vstack([self._finding.columns(study.exposures) for study in studies.values()])
         return PooledFit.of(studies, columns, self._model.fixed_dispersion)
 
     def _study_in(self, city: Any, frame: ModelFrame) -> Study:
         """Refused, as in ``fit``, if its days cannot support its adjustment."""
-        study = self._specification_in(city).study(frame.usable())
-        AdjustedFit.of(study, counts_of(study), study.exposures[:, :0], None)
+        study = self._specification_in(city).study(frame)
+        AdjustedFit.of(study, checked_outcome(study, Poisson), study.exposures[:, :0], None)
         return study
 
     def _specification_in(self, city: Any) -> Specification:

@@ -8,19 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from skepi._arrays import Bools, Ints
+from skepi._arrays import Bools, Floats, Ints
 from skepi.inference.pooled_model import PooledFit
 from skepi.inference.wald import heterogeneity
 from skepi.tree.cities.continuous import Comparison
 from skepi.tree.cities.mixtures import Mixtures
+from skepi.tree.finding import BoxFinding
 from skepi.tree.levels import Box
-from skepi.tree.report import BoxReport
 
 OTHER = "other"
 
 
 @dataclass(frozen=True)
-class MixtureReport(BoxReport):
+class MixtureFinding(BoxFinding):
     """The model has a column for each mixture, and then one for the day-types left over.
 
     ``least_tested`` is the fewest days on which a score test is trusted.
@@ -29,6 +29,9 @@ class MixtureReport(BoxReport):
     mixtures: Mixtures
     has_other: bool
     least_tested: int
+
+    def columns(self, exposures: Floats) -> Floats:
+        return self.mixtures.indicators(self.grid.levels(exposures))
 
     @property
     def groups(self) -> pd.Series:
@@ -42,7 +45,7 @@ class MixtureReport(BoxReport):
 
 
 @dataclass(frozen=True)
-class PooledReport(MixtureReport):
+class PooledFinding(MixtureFinding):
     model: PooledFit
     comparisons: dict[str, Comparison] = field(default_factory=dict)
 
@@ -73,9 +76,10 @@ class PooledReport(MixtureReport):
         return self.comparisons[model]
 
     def city_ratios(self, confidence_level: float) -> pd.DataFrame:
-        tables = {
-            c: r.summary(confidence_level, len(self._cities)) for c, r in self._cities.items()
-        }
+        tables = {}
+        for city, own in self._cities.items():
+            search = replace(own.correction, n_searches=len(self._cities))
+            tables[city] = own.table(own.model, confidence_level, search)
         return pd.concat(tables, names=["city"]).swaplevel().loc[[*self.groups.index]]
 
     def heterogeneity(self) -> pd.DataFrame:
@@ -90,8 +94,8 @@ class PooledReport(MixtureReport):
         return table.set_axis(self.groups.index)
 
     @cached_property
-    def _cities(self) -> dict[Any, MixtureReport]:
-        alike = MixtureReport(
-            self.grid, self.model, 1, self.seed, self.mixtures, self.has_other, self.least_tested
+    def _cities(self) -> dict[Any, MixtureFinding]:
+        alike = MixtureFinding(
+            self.model, self.grid, 1, self.seed, self.mixtures, self.has_other, self.least_tested
         )
         return {city: replace(alike, model=self.model.apart(city)) for city in self.model.studies}

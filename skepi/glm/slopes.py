@@ -1,0 +1,170 @@
+"""What the three regressions share: a slope for each exposure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from skepi._arrays import Floats
+from skepi._estimator import checked_fit
+from skepi.base import EffectModel
+from skepi.data.inputs import required, training_tables
+from skepi.data.study import Study
+from skepi.data.table import Table, TableLike
+from skepi.exceptions import SkepiError, listed
+from skepi.families import Family
+from skepi.formula import Adjustment
+from skepi.inference.finding import Finding
+from skepi.inference.model import AdjustedFit
+from skepi.inference.plot import ForestDisplay
+from skepi.inference.steps import interquartile_ranges, steps_of
+
+
+@dataclass(frozen=True)
+class Slopes(Finding):
+    exposures: list[str]
+
+    def columns(self, exposures: Floats) -> Floats:
+        return exposures
+
+    @property
+    def names(self) -> list[str]:
+        return self.exposures
+
+
+class AdjustedGLM(EffectModel):
+    """A regression on the exposures as they are. A subclass names its ``family``."""
+
+    _takes_weights = True
+
+    def __init__(
+        self,
+        exposures: Any = None,
+        *,
+        adjust: Adjustment | None = None,
+        date: str | None = None,
+        dependence: str = "auto",
+        cluster: str | None = None,
+    ) -> None:
+        self.exposures = exposures
+        self.adjust = adjust
+        self.date = date
+        self.dependence = dependence
+        self.cluster = cluster
+
+    @checked_fit
+    def fit(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        confounders: TableLike | None = None,
+        strata: ArrayLike | None = None,
+        offset: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the model on the rows that have every value it needs.
+
+        A fit that fails or is interrupted leaves the model as it was.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            The exposures and, with ``adjust=``, the columns that the adjustment reads.
+        y : array-like of shape (n_rows,)
+        confounders : DataFrame or array of shape (n_rows, n_confounders), optional
+        strata : array-like of shape (n_rows,), optional
+            Labels. Rows are compared only within a stratum, such as a matched set.
+        offset : array-like of shape (n_rows,), optional
+            On the scale of the linear predictor: for counts, the log.
+        sample_weight : array-like of shape (n_rows,), optional
+            Sampling weights, as of a survey. Errors then come from the sandwich, and scaling all
+            the weights changes nothing.
+        """
+        params = {"confounders": confounders, "strata": strata, "offset": offset}
+        return self._fit(training_tables(X, y=required(y), sample_weight=sample_weight, **params))
+
+    @property
+    def covariance_(self) -> Floats:
+        """The covariance of ``coef_`` behind ``lower`` and ``upper``; NaN for an exact fit."""
+        identity = np.eye(len(self._model.coef))
+        return identity * np.nan if self._model.is_exact else self._model.covariance(identity)
+
+    def summary(self, confidence_level: float = 0.95, *, per: Any = 1) -> pd.DataFrame:
+        """Each exposure's ``rate_ratio``, ``odds_ratio`` or ``difference``, with the others fixed.
+
+        ``lower``, ``upper`` and ``p_value`` allow for dependence between rows, one exposure at a
+        time. The ``naive_`` columns are the conventional figures.
+
+        Parameters
+        ----------
+        confidence_level : float
+        per : float, dict or "iqr"
+            The rise that an effect is for, in the exposure's units. A dict gives it by exposure,
+            with 1 for the rest; "iqr" is the interquartile range on the rows used.
+        """
+        check_is_fitted(self)
+        steps = steps_of(per, self.exposures_, interquartile_ranges(self._model.columns))
+        table = self._model.effects(np.diag(steps)).table(confidence_level)
+        table.insert(0, "per", steps)
+        table.insert(1, self._model.family.size, len(self._model.columns))
+        table["relative_to"] = [
+            f"{abs(x):g} unit{'s' * (abs(x) != 1)} {'less' if x > 0 else 'more'}"
+            for x in steps.tolist()
+        ]
+        return table.set_axis(pd.Index(self.exposures_, name="exposure"))
+
+    def contrast(self, a: Any, b: Any, confidence_level: float = 0.95) -> pd.DataFrame:
+        """The effect of the exposures ``a`` relative to ``b``.
+
+        Each is a dict or a Series for one row, or a table of several; one row is compared with
+        all on the other side. An exposure that neither names is held fixed. Values without names
+        are in the order of ``exposures_``.
+        """
+        check_is_fitted(self)
+        (named_a, rows_a), (named_b, rows_b) = self._scenarios(a, "a"), self._scenarios(b, "b")
+        if named_a != named_b:
+            lone = listed(sorted(named_a ^ named_b))
+            raise SkepiError(f"Give {lone} in both a and b, or in neither to hold it fixed.")
+        if len(rows_a) != len(rows_b) and 1 not in (len(rows_a), len(rows_b)):
+            raise SkepiError(f"a has {len(rows_a)} rows but b has {len(rows_b)}.")
+        table = self._model.effects(rows_a - rows_b).table(confidence_level)
+        labelled = [s for s in (a, b) if isinstance(s, pd.DataFrame) and len(s) == len(table)]
+        return table.set_axis(labelled[0].index) if labelled else table
+
+    def plot_forest(
+        self, *, confidence_level: float = 0.95, naive: bool = False, per: Any = 1, ax: Any = None
+    ) -> ForestDisplay:
+        """Draw the effects of ``summary``; with ``naive``, the conventional intervals too."""
+        return ForestDisplay.from_estimator(
+            self, confidence_level=confidence_level, naive=naive, per=per, ax=ax
+        )
+
+    def _find(self, study: Study, family: Family, dispersion: float | None) -> Slopes:
+        model = AdjustedFit.of(study, family, study.exposures, dispersion)
+        return Slopes(model, study.exposure_names)
+
+    def _scenarios(self, given: Any, role: str) -> tuple[set[str], Floats]:
+        """The exposures that are named, and all exposures, with the others at zero."""
+        if isinstance(given, Mapping | pd.Series):
+            self._specification.check_exposures(given.keys(), role)
+            lengths = {len(values) for _, values in given.items() if np.ndim(values)}
+            if len(lengths) > 1:
+                raise SkepiError(f"The lists in {role} must all have the same length.")
+            given = pd.DataFrame(dict(given), index=None if lengths else [0])
+        table = Table(np.reshape(given, (1, -1)) if np.ndim(given) < 2 else given, role)
+        if not table.named and len(table.names) == len(self.exposures_):
+            table.names = self.exposures_
+        named = set(self.exposures_) & set(table.names)
+        if not named:
+            raise SkepiError(
+                f"{role} must give values for the exposures {listed(self.exposures_)}."
+            )
+        zeros = np.zeros(table.n_rows)
+        values = np.array([table.numbers(n) if n in named else zeros for n in self.exposures_]).T
+        if np.isnan(values).any():
+            raise SkepiError(f"{role} has missing values, so its effect is undefined.")
+        return named, values

@@ -1,0 +1,57 @@
+"""What a fit leaves behind. An estimator keeps one, and all its tables and plots come from it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import pandas as pd
+
+from skepi._arrays import Floats
+from skepi.inference.model import ColumnsFit
+from skepi.inference.selection import SearchCorrection
+
+
+@dataclass(frozen=True)
+class Finding(ABC):
+    """A way to turn exposures into columns of effects, and the ``model`` with those columns."""
+
+    model: ColumnsFit
+
+    @abstractmethod
+    def columns(self, exposures: Floats) -> Floats:
+        """The columns of effects for complete rows."""
+
+    @property
+    @abstractmethod
+    def names(self) -> list[str]:
+        """What messages call the effects that are reported."""
+
+    def attributes(self) -> dict[str, object]:
+        """The estimator's fitted attributes."""
+        return {
+            "coef_": self.model.reported_coef(self.names),
+            "dispersion_": self.model.dispersion,
+            "deviance_": self.model.fit.deviance,
+        }
+
+    def effect_of(self, exposures: Floats) -> Floats:
+        """What ``score`` carries to other rows, on the scale of the linear predictor."""
+        return self.columns(exposures) @ self.model.finite_coef
+
+
+@dataclass(frozen=True)
+class SearchFinding(Finding):
+    """Groups of rows that were chosen because they stood out."""
+
+    @property
+    @abstractmethod
+    def correction(self) -> SearchCorrection | None:
+        """What to allow for the search. It is worked out on first use, so tuning never pays."""
+
+    @abstractmethod
+    def table(
+        self, model: ColumnsFit, confidence_level: float, search: SearchCorrection | None
+    ) -> pd.DataFrame:
+        """The groups' effects in their own model, or in one of other data."""
+
+    def summary(self, confidence_level: float) -> pd.DataFrame:
+        return self.table(self.model, confidence_level, self.correction)
