@@ -95,6 +95,7 @@ class _ByDate(TransformerMixin, Estimator, ABC, auto_wrap_output_keys=None):  # 
     columns: Any
     date: str | int
     by: Any
+    _output: str | None = None
 
     @abstractmethod
     def _suffixes(self) -> list[str]:
@@ -135,8 +136,18 @@ class _ByDate(TransformerMixin, Estimator, ABC, auto_wrap_output_keys=None):  # 
         added = dict(zip(names, new.reshape(table.n_rows, len(names)).T, strict=True))
         for name in [name for name in names if name in table.names]:
             _refuse_overwrite(table, name, added.pop(name))
-        chosen = getattr(self, "_sklearn_output_config", {})
-        return _joined(table, added, chosen.get("transform", get_config()["transform_output"]))
+        return _joined(table, added, self._output or get_config()["transform_output"])
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fit to X, then transform it."""
+        return self.fit(X, y).transform(X)  # the inherited one is wrapped
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Choose "pandas", "polars" or "default" (the type of X). None keeps the last choice."""
+        if transform not in (None, "default", "pandas", "polars"):
+            raise SkepiError(f"transform is 'default', 'pandas' or 'polars', not {transform!r}.")
+        self._output = transform or self._output
+        return self
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The training columns' names, then the new ones."""
@@ -152,6 +163,9 @@ class _ByDate(TransformerMixin, Estimator, ABC, auto_wrap_output_keys=None):  # 
     def _timeline(self, table: Table) -> Timeline:
         cities = {name: table.labels(name) for name in self.by_}
         return Timeline.of(table.dates(self.date_), cities, self.date_)
+
+    def __sklearn_clone__(self) -> Self:
+        return super().__sklearn_clone__().set_output(transform=self._output)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -195,6 +195,15 @@ def test_set_output_keeps_names_on_their_own_values(given, output, kind):
         assert list(out["date"]) == columns["date"]
 
 
+def test_set_output_outranks_the_global_setting_and_none_keeps_it():
+    X = np.array([[20010701, 5], [20010702, 3]])
+    step = Lags(1, lags=1, date=0).set_output(transform="default").set_output(transform=None)
+    with config_context(transform_output="pandas"):
+        assert isinstance(clone(clone(step)).fit_transform(X), np.ndarray)
+    with pytest.raises(SkepiError, match="not 'panda'"):
+        step.set_output(transform="panda")
+
+
 def test_global_output_setting_names_an_array():
     X = np.array([[20010701, 5], [20010702, 3]])
     step = Lags(1, lags=1, date=0).fit(X)
