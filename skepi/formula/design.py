@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic import FactorValues, ModelSpec
-from formulaic.utils.cast import as_columns
+from formulaic.transforms import encode_contrasts
 
 from skepi._arrays import Floats
 from skepi.data.columns import as_labels, as_numbers
@@ -20,7 +19,7 @@ from skepi.data.study import Study, Term
 from skepi.data.variables import Variable
 from skepi.exceptions import SkepiError
 from skepi.formula.expression import Expression
-from skepi.formula.terms import finite, plain
+from skepi.formula.terms import Factor, finite, plain
 
 Readings = Mapping[Variable, Any]
 Factors = tuple[Expression, ...]
@@ -109,9 +108,7 @@ class Design:
             confounders=as_matrix(columns, n_rows),
             confounder_names=names,
             terms=terms,
-            strata=crossed(
-                [labels_of(e, self._evaluate(e, readings, n_rows)) for e in self.strata]
-            ),
+            strata=crossed([_labels(e, self._evaluate(e, readings, n_rows)) for e in self.strata]),
             offset=_numbers(offset, self._evaluate(offset, readings, n_rows)) if offset else None,
         )
 
@@ -126,19 +123,19 @@ class Design:
 
     def _evaluate(self, expression: Expression, readings: Readings, n_rows: int) -> Any:
         values = expression.evaluate(readings, self.memory[expression].state)
-        if not isinstance(values, dict) and np.shape(values)[:1] != (n_rows,):
+        if not isinstance(values, dict) and np.shape(plain(values))[:1] != (n_rows,):
             raise SkepiError(f"{expression.text!r} must give one value for each row of X.")
         return values
 
     def _encode(self, expression: Expression, values: Any, reduced: bool) -> dict[str, Column]:
         text, memory = expression.text, self.memory[expression]
         if memory.categorical is None:  # settled once, since new rows may come in another dtype
-            memory.categorical = is_categorical(values)
+            memory.categorical = _is_categorical(values)
         if memory.categorical:
             return _dummies(expression, values, reduced, memory)
         if isinstance(values, dict) or np.ndim(values) == 2:
-            parts = as_columns(values).items()
-            return {f"{text}[{k}]": Column(finite(v, text)) for k, v in parts if _is_column(k)}
+            parts = values.items() if isinstance(values, dict) else enumerate(values.T)
+            return {f"{text}[{k}]": Column(finite(v, text)) for k, v in parts}
         return {text: Column(_numbers(expression, values))}
 
 
@@ -146,44 +143,45 @@ def _axis_values(axis: Expression, readings: Readings) -> np.ndarray | pd.Catego
     values = axis.evaluate(readings, {})
     if isinstance(values, pd.Categorical):  # missing where category() keeps the row
         return values
-    return labels_of(axis, values) if is_categorical(values) else np.asarray(values)
+    return _labels(axis, values) if _is_categorical(values) else np.asarray(values)
 
 
 def _dummies(
     expression: Expression, values: Any, reduced: bool, memory: _Memory
 ) -> dict[str, Column]:
-    text, labels = expression.text, labels_of(expression, values)
-    encoder = getattr(getattr(values, "__formulaic_metadata__", None), "encoder", None)
+    text, labels = expression.text, _labels(expression, values)
+    _, contrasts, order = values if isinstance(values, Factor) else Factor(values)
+    coded = contrasts is not None or order is not None
     trained = memory.trained_levels
     if memory.levels is None:
         if trained is None:
             refuse_identifiers(text, labels)
         memory.levels = labels.categories
-        if encoder and trained is not None and memory.levels.isin(trained).all():
+        if coded and trained is not None and memory.levels.isin(trained).all():
             memory.levels = trained  # a contrast may name a level that these rows lack
     codes = match_labels(labels, memory.levels, f"level of {text}")
     check_width(len(codes), len(memory.levels) - reduced)
-    if encoder is None or (trained is not None and memory.levels is not trained):
+    if not coded or (trained is not None and memory.levels is not trained):
         kept = list(enumerate(memory.levels))[int(reduced) :]
         return {f"{text}[{level}]": Column.of_level(codes, k) for k, level in kept}
     levels = pd.Series(pd.Categorical(memory.levels, categories=memory.levels))
     try:
-        coding = as_columns(encoder(levels, reduced, [], {}, ModelSpec([], output="pandas")))
+        coding = encode_contrasts(
+            levels, contrasts, levels=order, reduced_rank=reduced, output="pandas"
+        )
     except ValueError as error:
         raise SkepiError(f"Cannot code {text!r}: {error}") from error
     return {f"{text}[{k}]": Column(np.asarray(v, dtype=float)[codes]) for k, v in coding.items()}
 
 
-def is_categorical(values: Any) -> bool:
-    if isinstance(values, FactorValues):
-        return bool(values.__formulaic_metadata__.kind.value == "categorical")
-    return bool(getattr(values, "dtype", np.dtype(float)).kind in "OUS")
+def _is_categorical(values: Any) -> bool:
+    return isinstance(values, Factor) or getattr(values, "dtype", np.dtype(float)).kind in "OUS"
 
 
-def labels_of(expression: Expression, values: Any) -> pd.Categorical:
-    if np.ndim(values) != 1:
-        raise SkepiError(f"{expression.text!r} must give one label for each row.")
+def _labels(expression: Expression, values: Any) -> pd.Categorical:
     values = plain(values)
+    if values.ndim != 1:
+        raise SkepiError(f"{expression.text!r} must give one label for each row.")
     if expression.code is None and isinstance(values, pd.Categorical) and _all_used(values):
         return values  # as it was read
     labels = as_labels(values, expression.text)
@@ -198,10 +196,6 @@ def labels_of(expression: Expression, values: Any) -> pd.Categorical:
 def _all_used(labels: pd.Categorical) -> bool:
     counts = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)
     return bool(counts[0] == 0 and counts[1:].all())
-
-
-def _is_column(key: Any) -> bool:
-    return not str(key).startswith("__")
 
 
 def _numbers(expression: Expression, values: Any) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 
 from skepi.data.variables import Role, Variable
 from skepi.exceptions import SkepiError
-from skepi.formula.terms import FUNCTIONS
+from skepi.formula.functions import SCOPE
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Expression:
         if self.code is None:
             return readings[self.variables[0]]
         aliases = {f"_{i}": readings[v] for i, v in enumerate(self.variables)}
-        scope = FUNCTIONS | aliases
+        scope = SCOPE | aliases
         scope |= {"_name": self.text, "_state": lambda key: state.setdefault(key, {})}
         try:
             with np.errstate(all="ignore"):  # the caller names any term that is not finite

@@ -8,35 +8,28 @@ import ast
 import re
 from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, NoReturn
 
 import formulaic
-from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser import DefaultFormulaParser
 
 from skepi.data.codes import is_code
 from skepi.data.seasons import check_season
 from skepi.data.variables import DATE_TEXT, Role, Variable
 from skepi.exceptions import SkepiError
+from skepi.formula import functions
 from skepi.formula.expression import Expression
-from skepi.formula.terms import DATE_TERMS, SEASON_TERMS, STATEFUL
 
 _QUOTED = r"""("[^"]*"|'[^']*'|`[^`]*`)"""
 _DOTTED = r"(?<![\w.])[A-Za-z_]\w*\.\d[\w.]*"  # such as PM2.5, which is never valid Python
-_TAKES_MISSING = {"category", "fillna", "isna", "notna", "isnan", "nan_to_num"}
-_ACCESSORS = {"dt", "str", "cat", "values"}
-_TAKES_ARRAYS = {*DATE_TERMS, *STATEFUL, "C", "category"}  # the rest are given a pandas Series
-_SUMMARY = re.compile(r"(nan)?(mean|average|median|std|var|min|max|sum|quantile|percentile)")
-_BY_ROW_ORDER = re.compile(
-    r"lag|shift|roll|rolling|ewm|expanding|diff|pct_change|cum(sum|prod|min|max)|[fb]fill"
-    r"|interpolate|convolve"
-)
-_BY_OTHER_ROWS = {"qcut", "rank", "groupby", "factorize"}
-_FROM_R = {
+_ACCESSORS = {"dt", "str", "cat", "values"}  # not the end of a dotted column name
+_ADVICE = {
     "factor": "For a category, write C(x).",
     "as.factor": "For a category, write C(x).",
     "offset": "Give it to Adjustment as offset=.",
     "strata": "Give them to Adjustment as strata=.",
     "s": "For a smooth term, write a natural spline such as ns(x, 4).",
+    "pd.qcut": "Add the column to X first, or use pd.cut with fixed edges.",
     "crossbasis": "Add lags or moving averages with skepi.preprocessing, and give each its ns().",
 }
 _R_OPERATORS = {
@@ -50,7 +43,7 @@ _R_OPERATORS = {
 @lru_cache(maxsize=256)
 def parse_terms(text: str, bare: Role) -> tuple[tuple[Expression, ...], ...]:
     """The terms of a formula, without the intercept. ``bare`` is the role of a lone column."""
-    _refuse_r_spellings(re.sub(_QUOTED, "_", text))
+    _refuse_known_slips(re.sub(_QUOTED, "_", text))
     # formulaic trips on a quoted keyword, and respells names such as `µg`, so it sees stand-ins.
     parts = re.split(_QUOTED, _quote_dotted(text))
     hidden = "".join(f"_name{parts.index(p)}_" if re.fullmatch("`.+`", p) else p for p in parts)
@@ -63,37 +56,35 @@ def parse_terms(text: str, bare: Role) -> tuple[tuple[Expression, ...], ...]:
             f"{text!r} must hold confounder terms only, without '~' or '|'. The outcome is "
             "passed as y, and strata as strata=."
         )
-    _refuse_lone_powers(text)
 
-    def read(factor: Any) -> Expression:
-        code = re.sub(r"\b_name(\d+)_\b", lambda m: parts[int(m[1])], factor.expr)
-        if factor.eval_method.value == "lookup":
-            return Expression.column(code.strip("`"), bare)
-        return parse_expression(code, bare)
+    def shown(code: object) -> str:
+        return re.sub(r"\b_name(\d+)_\b", lambda m: parts[int(m[1])], str(code))
 
-    terms = (
-        tuple(read(factor) for factor in term.factors if factor.eval_method.value != "literal")
-        for term in formula
-    )
-    return tuple(term for term in terms if term)
-
-
-def _refuse_r_spellings(code: str) -> None:
-    if found := re.search(rf"(?<![\w.])({'|'.join(map(re.escape, _FROM_R))})\(", code):
-        raise SkepiError(f"A formula has no {found[1]}(). {_FROM_R[found[1]]}")
-    for operator, advice in _R_OPERATORS.items():
-        if operator in code:  # formulaic would take some of these, with another meaning
-            raise SkepiError(f"A formula has no {operator}. {advice}")
-
-
-def _refuse_lone_powers(text: str) -> None:
-    """In a formula ``x**2`` is x crossed with itself, which is just x."""
-    for left, right in pairwise(token.token for token in tokenize(_quote_dotted(text))):
+    for left, right in pairwise(map(shown, DefaultFormulaParser().get_tokens(hidden))):
         if right in ("**", "^") and left != ")":
             raise SkepiError(
                 f"In a formula {right!r} crosses terms, so it would leave {left} as it is. For a "
                 f"power, write I({left}**2) or poly({left}, 2)."
             )
+    terms = (
+        tuple(
+            Expression.column(shown(factor.expr).strip("`"), bare)
+            if factor.eval_method.value == "lookup"
+            else parse_expression(shown(factor.expr), bare)
+            for factor in term.factors
+            if factor.eval_method.value != "literal"
+        )
+        for term in formula
+    )
+    return tuple(term for term in terms if term)
+
+
+def _refuse_known_slips(code: str) -> None:
+    if found := re.search(rf"(?<![\w.])({'|'.join(map(re.escape, _ADVICE))})\(", code):
+        raise SkepiError(f"A formula has no {found[1]}(). {_ADVICE[found[1]]}")
+    for operator, advice in _R_OPERATORS.items():
+        if operator in code:  # formulaic would take some of these, with another meaning
+            raise SkepiError(f"A formula has no {operator}. {advice}")
 
 
 @lru_cache(maxsize=256)
@@ -108,8 +99,10 @@ def parse_expression(text: str, bare: Role) -> Expression:
         raise _syntax_error(text, error) from None
     if (name := _column_name(tree)) is not None:
         return Expression.column(name, bare)
-    aliaser = _Aliaser()
-    code = ast.unparse(aliaser.visit(tree))
+    while isinstance(tree, ast.Call) and _called(tree) == "I" and len(tree.args) == 1:
+        tree = tree.args[0]
+    aliaser = _Aliaser(tree)
+    code = _as_term(aliaser.visit(tree))
     if not aliaser.variables:
         raise SkepiError(f"{text!r} uses no column of X.")
     return Expression(text, tuple(aliaser.variables), code, tuple(dict.fromkeys(aliaser.axes)))
@@ -140,32 +133,67 @@ def _column_name(node: ast.AST) -> str | None:
     return None
 
 
-def _in_module(node: ast.AST) -> bool:
-    return re.fullmatch(r"(np|pd|contr)(\.\w+)+", ast.unparse(node)) is not None
+def _in_module(node: ast.Attribute) -> bool:
+    return isinstance(node.value, ast.Name) and node.value.id in ("np", "pd")
+
+
+def _called(node: ast.AST) -> str:
+    """What a call calls, as in ``ns``, ``np.log`` or ``.isin``. Empty for any other code."""
+    match node:
+        case ast.Call(func=ast.Attribute() as method) if not _in_module(method):
+            return f".{method.attr}"
+        case ast.Call(func=function):
+            return ast.unparse(function)
+    return ""
+
+
+def _as_term(node: ast.AST) -> str:
+    """``month(date)`` is a category as a term of its own, yet a number in ``month(date) > 6``."""
+    code = ast.unparse(node)
+    return f"C({code})" if _called(node) in functions.DATE_CATEGORIES else code
+
+
+def _refuse(code: str) -> NoReturn:
+    raise SkepiError(
+        f"A formula cannot use {code}. Add the column to X first. For values from other days, use "
+        "skepi.preprocessing.Lags or MovingAverage."
+    )
 
 
 class _Aliaser(ast.NodeTransformer):
     """Replaces columns with aliases, noting the role that the enclosing call gives each."""
 
-    def __init__(self) -> None:
+    def __init__(self, root: ast.expr) -> None:
+        self.root = root
         self.variables: list[Variable] = []
         self.axes: list[Expression] = []
         self.optional = False
         self.n_states = 0
 
     def visit(self, node: ast.AST, role: Role = "argument", series: bool = True) -> Any:
-        if isinstance(node, ast.Attribute) and _in_module(node):
-            return node
         if (name := _column_name(node)) is not None:
             alias = self._alias(Variable(name, role, optional=self.optional and role != "date"))
             return _code(f"pd.Series({alias})" if series else alias)
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitXor):
-            raise SkepiError(f"For a power, write ** in place of ^ in {ast.unparse(node)!r}.")
-        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
-            node.left = _counted(node.left)
-        if isinstance(node, ast.Compare):
-            return self._compare(node)
-        return self._call(node) if isinstance(node, ast.Call) else self.generic_visit(node)
+        match node:
+            case ast.Call():
+                return self._call(node)
+            case ast.Compare():
+                return self._compare(node)
+            case ast.Attribute() if ast.unparse(node) in functions.CONSTANTS:
+                return node
+            case ast.BinOp(op=ast.BitXor()):
+                raise SkepiError(f"For a power, write ** in place of ^ in {ast.unparse(node)!r}.")
+            case ast.BinOp(op=ast.Add() | ast.Sub()):
+                node.left = _counted(node.left)
+            case ast.BinOp(op=ast.MatMult()):
+                _refuse(ast.unparse(node))
+            case (
+                ast.BinOp() | ast.UnaryOp() | ast.Constant() | ast.List() | ast.Tuple() | ast.Set()
+            ):
+                pass
+            case ast.expr():
+                _refuse(ast.unparse(node))
+        return self.generic_visit(node)
 
     def _alias(self, variable: Variable) -> str:
         if variable not in self.variables:
@@ -187,26 +215,25 @@ class _Aliaser(ast.NodeTransformer):
         return node
 
     def _call(self, node: ast.Call) -> ast.Call:
-        function = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
-        _refuse_other_rows(function)
-        text, n_axes = ast.unparse(node), len(self.axes)
-        outer, self.optional = self.optional, self.optional or function in _TAKES_MISSING
-        if isinstance(node.func, ast.Attribute) and not _in_module(node.func):
-            role = _role_beside(node.args) if function == "isin" else "argument"
+        function, text, n_axes = _called(node), ast.unparse(node), len(self.axes)
+        _check_call(node)
+        if function == "C" and node is not self.root:
+            raise SkepiError(f"{text} cannot stand inside other code. To cross it, write {text}:x.")
+        outer, self.optional = self.optional, self.optional or function in functions.TAKE_MISSING
+        if isinstance(node.func, ast.Attribute) and function.startswith("."):
+            role = _role_beside(node.args) if function == ".isin" else "argument"
             node.func.value = self.visit(node.func.value, role)
-            if function == "isin" and role == "date":  # isin does not read text as dates
-                node.args = [ast.Call(_code("pd.to_datetime"), node.args, [])]
-        own = function if isinstance(node.func, ast.Name) else ""
-        if function != "astype":  # whose argument is a type
-            self._arguments(node, own)
+        if function != ".astype":  # whose argument is a type
+            self._arguments(node, function)
+        if function == ".isin" and role == "date":  # isin does not read text as dates
+            node.args = [ast.Call(_code("pd.to_datetime"), node.args, [])]
         self.optional = outer
-        if own in DATE_TERMS:
-            self.axes[n_axes:] = [Expression(text, tuple(self.variables), ast.unparse(node))]
-        if _SUMMARY.fullmatch(function) and self.variables:
-            own = "_remembered"
+        if function in functions.DATE_TERMS:
+            self.axes[n_axes:] = [Expression(text, tuple(self.variables), _as_term(node))]
+        if remember := function in functions.SUMMARIES and bool(self.variables):
             summary = _code(f"lambda: {ast.unparse(node)}")
-            node = ast.Call(ast.Name(own), [summary, _code("len(_0)")], [])
-        if own in STATEFUL:
+            node = ast.Call(ast.Name("remembered"), [summary, _code("len(_0)")], [])
+        if remember or function in functions.STATEFUL:
             # A state for each call, even for two that are spelled alike.
             self.n_states += 1
             node.keywords += [
@@ -216,29 +243,40 @@ class _Aliaser(ast.NodeTransformer):
         return node
 
     def _arguments(self, node: ast.Call, function: str) -> None:
-        if function in SEASON_TERMS:
+        if function in functions.SEASON_TERMS:
             node.args[0] = _code(self._alias(_date_in_season(node)))
             return
         role: Role = "label" if function in ("C", "category") else "argument"
-        if function in DATE_TERMS or any(word.arg == "per_year" for word in node.keywords):
+        if function in functions.DATE_TERMS or any(w.arg == "per_year" for w in node.keywords):
             role = "date"
-        node.args[:1] = [self.visit(a, role, function not in _TAKES_ARRAYS) for a in node.args[:1]]
+        series = function not in functions.TAKE_ARRAYS
+        node.args[:1] = [self.visit(first, role, series) for first in node.args[:1]]
         if function != "C":  # the rest of C() names a contrast
             node.args[1:] = map(self.visit, node.args[1:])
             node.keywords = [self.visit(word) for word in node.keywords]
 
 
+def _check_call(node: ast.Call) -> None:
+    """Refuse what is not listed, and the arguments that make a listed call read other rows."""
+    function, given = _called(node), [*node.args, *(word.value for word in node.keywords)]
+    if function not in functions.ALLOWED:
+        _refuse(f"{function}()")
+    if (function == ".fillna" and len(given) > 1) or (
+        function in (".isin", "np.isin") and any(map(_column_name, given[function == "np.isin" :]))
+    ):
+        _refuse(ast.unparse(node))
+    if (ufunc := functions.UFUNCS.get(function)) and len(node.args) > ufunc.nin:
+        # NumPy would take the next one as the place for its result.
+        raise SkepiError(f"{function}() takes {ufunc.nin} argument(s), unlike {ast.unparse(node)}.")
+
+
 def _is_condition(node: ast.expr) -> bool:
     match node:
-        case (
-            ast.Compare() | ast.Call(func=ast.Attribute(attr="isin" | "between" | "isna" | "notna"))
-        ):
-            return True
         case ast.UnaryOp(op=ast.Invert(), operand=operand):
             return _is_condition(operand)
         case ast.BinOp(op=ast.BitAnd() | ast.BitOr() | ast.Mult(), left=left, right=right):
             return _is_condition(left) and _is_condition(right)
-    return False
+    return isinstance(node, ast.Compare) or _called(node) in functions.CONDITIONS
 
 
 def _counted(node: ast.expr) -> ast.expr:
@@ -282,16 +320,3 @@ def _role_beside(nodes: list[ast.expr]) -> Role:
     if not texts:
         return "argument"
     return "date" if all(map(DATE_TEXT.fullmatch, texts)) else "label"
-
-
-def _refuse_other_rows(function: str) -> None:
-    if _BY_ROW_ORDER.fullmatch(function):
-        raise SkepiError(
-            f"{function}() goes by row order, which is wrong across gaps, cities and folds. Add "
-            "the column to X first, as skepi.preprocessing.Lags and MovingAverage do."
-        )
-    if function in _BY_OTHER_ROWS:
-        raise SkepiError(
-            f"{function}() would mean something else on each set of rows. Add the column to X "
-            "first, or use pd.cut with fixed edges."
-        )

@@ -1,20 +1,20 @@
 """The functions that skepi adds to formulas, and those of formulaic's that it mends.
 
-A function in ``STATEFUL`` is also passed ``_name``, its term's text, and ``_state``, a dict that it
-fills on the training rows. Only ``_state["carried"]`` outlives a refit on other rows.
+One that learns from the training rows is passed ``_name``, its term's text, and ``_state``, a dict
+to fill. Only ``_state["carried"]`` outlives a refit on other rows.
 """
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from formulaic import FactorValues
-from formulaic.transforms import TRANSFORMS
+from numpy.typing import ArrayLike
 
-from skepi._arrays import Dates, Floats, Ints
+from skepi._arrays import Dates, Floats
 from skepi.data.columns import as_labels, as_numbers
 from skepi.data.dates import as_dates
 from skepi.data.labels import WITHOUT_ADJUSTMENT
@@ -31,9 +31,18 @@ _REACH = np.timedelta64(15, "D")
 _SEASONS = pd.CategoricalDtype(["DJF", "MAM", "JJA", "SON"])
 
 
+class Factor(NamedTuple):
+    """What ``C()`` gives: values to be taken as categories, and how to code them."""
+
+    values: np.ndarray | pd.Categorical
+    contrasts: object = None
+    levels: Sequence[object] | None = None
+
+
 def plain(values: Any) -> Any:
     """A NumPy or pandas array, whatever a formula's code gave."""
-    values = getattr(values, "__wrapped__", values)
+    if isinstance(values, Factor):
+        return values.values
     if isinstance(values, pd.Series):
         return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     return values if hasattr(values, "dtype") else np.asarray(values)
@@ -61,47 +70,44 @@ def _dates(values: Any) -> Dates:
     return days
 
 
-def _days(dates: Any) -> Floats:
+def _days(dates: ArrayLike) -> Floats:
     return _dates(dates).astype(np.int64).astype(float)
 
 
-def _category(numbers: Ints) -> Any:
-    """Categories when used as a term, yet numbers in ``month(date) > 6``."""
-    return FactorValues(pd.Series(numbers, copy=False), kind="categorical")
+def year(date: ArrayLike) -> pd.Series:
+    """The calendar year."""
+    return pd.Series(periods(_dates(date), "Y")[0] + 1970, copy=False)
 
 
-def year(date: Any) -> Any:
-    """The calendar year, as a category."""
-    return _category(periods(_dates(date), "Y")[0] + 1970)
+def month(date: ArrayLike) -> pd.Series:
+    """The month, 1 to 12."""
+    return pd.Series(periods(_dates(date), "M")[0] % 12 + 1, copy=False)
 
 
-def month(date: Any) -> Any:
-    """The month, 1 to 12, as a category."""
-    return _category(periods(_dates(date), "M")[0] % 12 + 1)
+def weekday(date: ArrayLike) -> pd.Series:
+    """The day of the week, from Monday = 0."""
+    return pd.Series((_dates(date).astype(np.int64) + 3) % 7, copy=False)
 
 
-def weekday(date: Any) -> Any:
-    """The day of the week, from Monday = 0, as a category."""
-    return _category((_dates(date).astype(np.int64) + 3) % 7)
-
-
-def day_of_year(date: Any) -> pd.Series:
+def day_of_year(date: ArrayLike) -> pd.Series:
     """The day of the year, 1 to 366."""
     return pd.Series(periods(_dates(date), "Y")[1] + 1, copy=False)
 
 
-def season(date: Any) -> pd.Series:
+def season(date: ArrayLike) -> pd.Series:
     """The meteorological season, named by its months so that it holds in both hemispheres."""
     codes = (periods(_dates(date), "M")[0] + 1) % 12 // 3
     return pd.Series(pd.Categorical.from_codes(codes, dtype=_SEASONS))
 
 
-def season_year(date: Any, months: Any) -> Any:
-    """The year in which the season of these months began, as a category."""
-    return _category(season_years(_dates(date), check_season(months)))
+def season_year(date: ArrayLike, months: Sequence[int]) -> pd.Series:
+    """The year in which the season of these months began."""
+    return pd.Series(season_years(_dates(date), check_season(months)), copy=False)
 
 
-def day_of_season(date: Any, months: Any, *, _state: State | None = None, _name: str = "") -> Any:
+def day_of_season(
+    date: ArrayLike, months: Sequence[int], *, _state: State | None = None, _name: str = ""
+) -> pd.Series:
     """Days since the season of these months began, from 0."""
     days = _dates(date)
     if _state is not None:
@@ -115,7 +121,7 @@ def day_of_season(date: Any, months: Any, *, _state: State | None = None, _name:
     return pd.Series(season_days(days, check_season(months)), copy=False)
 
 
-def holiday(date: Any, country: str | Sequence[Any], subdiv: str | None = None) -> pd.Series:
+def holiday(date: ArrayLike, country: str | Sequence[str], subdiv: str | None = None) -> pd.Series:
     """1 on the public holidays of a country (an ISO code), or on a list of dates."""
     days = _dates(date)
     if isinstance(country, str):
@@ -149,7 +155,7 @@ def _holidays(country: str, subdiv: str | None, years: tuple[int, ...]) -> Dates
     return np.array(list(calendar), dtype="datetime64[D]")
 
 
-def category(values: Any) -> pd.Series:
+def category(values: ArrayLike) -> pd.Series:
     """Categories in which "missing" is a level of its own, so that no row is lost."""
     labels = as_labels(plain(values), "category()")
     if not labels.isna().any():
@@ -159,14 +165,20 @@ def category(values: Any) -> pd.Series:
     return pd.Series(labels.fillna("missing"))
 
 
-def _factor(values: Any, contrasts: Any = None, *, levels: Any = None) -> Any:
-    """formulaic's ``C``, which would code a value outside ``levels`` as the reference."""
-    values = pd.Series(plain(values))
-    if contrasts is None and levels is None:
-        return FactorValues(values, kind="categorical")
-    if levels is not None and len(others := values[~values.isin(levels)].unique()):
-        raise ValueError(f"its levels lack {listed(others)}")
-    return TRANSFORMS["C"](values, contrasts, levels=levels)
+def factor(
+    values: ArrayLike, contrasts: object = None, *, levels: Sequence[object] | None = None
+) -> Factor:
+    """``C()``. formulaic's would code a value outside ``levels`` as the reference."""
+    if levels is not None and (others := set(plain(values).tolist()) - set(levels)):
+        raise ValueError(f"its levels lack {listed(sorted(others, key=str))}")
+    return Factor(plain(values), contrasts, levels)
+
+
+def cut(x: pd.Series, bins: ArrayLike, *args: object, **options: object) -> pd.Series:
+    """``pd.cut``, whose edges would move with the rows if it were given only their number."""
+    if np.ndim(bins) == 0:
+        raise ValueError("pd.cut needs fixed edges, as in pd.cut(x, [-50, 10, 50])")
+    return pd.cut(x, bins, *args, **options)
 
 
 def ns(
@@ -255,7 +267,7 @@ def _refuse_unseen_dates(days: Floats, seen: Floats, name: str) -> None:
         )
 
 
-def _mended(
+def mended(
     transform: Callable[..., Any], x: Any, *args: Any, _state: State, _name: str, **options: Any
 ) -> Any:
     """One of formulaic's scalings or bases, which give NaN or noise on too few distinct values."""
@@ -271,6 +283,9 @@ def _mended(
         inside = [k for k in options["knots"] if distinct[0] < k < distinct[-1]]
         options["knots"] = inside or [np.median(distinct)]  # cr() cannot do without one
     result = transform(x, *args, _state=_state.setdefault("own", {}), **options)
+    if isinstance(result, FactorValues):  # a basis, whose columns formulaic numbers from 1
+        numbered = result.items() if isinstance(result, dict) else enumerate(result.T, 1)
+        result = dict(numbered)
     if width is None:
         width = len(result) if isinstance(result, dict) else np.size(result) // len(x)
         if len(distinct) <= width:
@@ -293,7 +308,7 @@ def _warn_if_far(x: Floats, state: State, name: str) -> None:
         )
 
 
-def _remembered(summary: Callable[[], Any], n_rows: int, *, _state: State, _name: str) -> Any:
+def remembered(summary: Callable[[], Any], n_rows: int, *, _state: State, _name: str) -> Any:
     """The training rows' value of a summary such as ``x.mean()``, unless it is one per row."""
     if "value" in _state:
         return _state["value"]
@@ -301,30 +316,3 @@ def _remembered(summary: Callable[[], Any], n_rows: int, *, _state: State, _name
     if np.shape(value)[:1] != (n_rows,):
         _state["value"] = value
     return value
-
-
-SEASON_TERMS = {f.__name__: f for f in (season_year, day_of_season)}
-DATE_TERMS = {
-    **{f.__name__: f for f in (year, month, weekday, day_of_year, season, holiday)},
-    **SEASON_TERMS,
-}
-STATEFUL = {
-    **{
-        name: partial(_mended, TRANSFORMS[name])
-        for name in ("poly", "cr", "cs", "cc", "scale", "center", "standardize")
-    },
-    "bs": partial(_mended, TRANSFORMS["bs"], extrapolation="extend"),
-    "ns": ns,
-    "day_of_season": day_of_season,
-    "_remembered": _remembered,
-}
-FUNCTIONS = {
-    **TRANSFORMS,
-    **DATE_TERMS,
-    **STATEFUL,
-    "C": _factor,
-    "category": category,
-    "exp10": lambda x: np.power(10.0, x),  # formulaic's raises x to the tenth power
-    "sqrt": np.sqrt,
-    "pd": pd,
-}

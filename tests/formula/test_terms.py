@@ -113,7 +113,11 @@ def test_columns_span_those_of_formulaic(days, formula):
         ("text.isin(['2', '3'])", lambda d: d.code > 1),
         ("I((x > 9).astype(int))", lambda d: d.x > 9),
         ("pd.cut(x, [-99, 5, 20, 99])", lambda d: np.column_stack([d.x > 5, d.x > 20])),
-        ("exp10(code)", lambda d: 10.0**d.code),
+        ("I(month(date))", lambda d: pd.get_dummies(d.date.dt.month)),
+        ("np.cos(np.pi * month(date) / 6)", lambda d: np.cos(np.pi * d.date.dt.month / 6)),
+        ("np.where(x.between(5, 20), z, 0)", lambda d: d.z * ((d.x >= 5) & (d.x <= 20))),
+        ("I(month(date).isin(range(6, 9)))", lambda d: d.date.dt.month.isin([6, 7, 8])),
+        ("I(np.isin(code, [1, 2]) + np.isin(code, [2]))", lambda d: d.code % 3),
     ],
 )
 def test_columns_span_those_built_by_hand(days, formula, expected):
@@ -233,7 +237,6 @@ def test_a_missing_value_never_passes_as_another(days, formula):
 
 def test_the_faults_of_formulaic_that_are_worked_around():
     frame = pd.DataFrame({"x": [2.0, 3.0, 7.0]})
-    assert formulaic.model_matrix("0 + exp10(x)", frame).iloc[0, 0] == 2**10
     assert list(formulaic.model_matrix("0 + x**2", frame)) == ["x"]
     squared = formulaic.model_matrix("0 + I(center(x) * center(x))", frame)
     assert squared.model_spec.get_model_matrix(frame[:1]).iloc[0, 0] != squared.iloc[0, 0]
