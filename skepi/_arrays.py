@@ -25,3 +25,12 @@ def summing_matrix(groups: Ints, n_groups: int, weights: Floats | None = None) -
     data = np.ones(len(groups)) if weights is None else weights
     starts = np.arange(len(groups) + 1, dtype=groups.dtype)
     return sparse.csc_array((data, groups, starts), shape=(n_groups, len(groups)))
+
+
+def cross_products(columns: Floats, weights: Floats) -> Floats:
+    """``columns' diag(weights) columns``, in blocks of rows that stay in the cache."""
+    total, roots = np.zeros((columns.shape[1],) * 2), np.sqrt(weights)[:, None]
+    for start in range(0, len(columns), 2048):
+        block = columns[start : start + 2048] * roots[start : start + 2048]
+        total += block.T @ block
+    return total

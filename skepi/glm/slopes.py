@@ -107,7 +107,8 @@ class AdjustedGLM(EffectModel):
             with 1 for the rest; "iqr" is the interquartile range on the rows used.
         """
         check_is_fitted(self)
-        steps = steps_of(per, self.exposures_, interquartile_ranges(self._model.columns))
+        ranges = interquartile_ranges(self._model.columns) if isinstance(per, str) else np.empty(0)
+        steps = steps_of(per, self.exposures_, ranges)
         table = self._model.effects(np.diag(steps)).table(confidence_level)
         table.insert(0, "per", steps)
         table.insert(1, self._model.family.size, len(self._model.columns))

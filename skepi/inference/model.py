@@ -105,15 +105,18 @@ class ColumnsFit(ABC):
         fit, noise = self.fit if of_confounders else self.of_columns, self.noise
         estimates, directions = fit.estimates(contrasts), fit.directions(contrasts)
         steps = fit.solve(directions)
-        influence = fit.change_in_fit(steps)
-        naive = noise.dispersion * np.abs((directions * steps).sum(axis=0))
-        variances = naive if isinstance(noise, IndependentNoise) else noise.variances(influence)
+        variances = naive = noise.dispersion * np.abs((directions * steps).sum(axis=0))
+        df = np.full(len(naive), self._df)
+        if not isinstance(noise, IndependentNoise):
+            influence = fit.change_in_fit(steps)
+            variances = noise.variances(influence)
+            df = np.minimum(noise.degrees_of_freedom(influence), df)
         known = np.where(np.isfinite(estimates), 1, np.nan)
 
         @cache
         def tails(j: int) -> list[Tail]:
             likelihood = likelihood_tail(fit, directions[:, j], noise.dispersion)
-            return [likelihood, *self._resampled(influence[:, j])]
+            return [likelihood, *self._resampled(fit.change_in_fit(steps[:, [j]])[:, 0])]
 
         return Effects(
             self.family.measure,
@@ -121,7 +124,7 @@ class ColumnsFit(ABC):
             known * np.sqrt(naive),
             known * np.sqrt(variances),
             self._df,
-            np.minimum(noise.degrees_of_freedom(influence), self._df),
+            df,
             tails if self._has_long_tails else None,
         )
 

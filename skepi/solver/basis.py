@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from skepi._arrays import Bools, Floats
+from skepi._arrays import Bools, Floats, cross_products
 
 _REDUNDANT = 1e-7  # of a column's variation within strata; R's lm has the same tolerance
 _ROUNDING = 1e-12  # of its size before centring
@@ -57,15 +57,16 @@ def well_apart(products: Floats, norms: Floats) -> bool:
     )
 
 
-def _triangular_factor(matrix: Floats) -> Floats:
+def _triangular_factor(matrix: Floats, weights: Floats | None) -> Floats:
     """The R of a QR decomposition.
 
     Cholesky's factor of the cross-products is far cheaper, and as good for columns that are well
     apart. For the rest, blocks of rows stay in the cache and need no large copies.
     """
-    products = matrix.T @ matrix
+    products = matrix.T @ matrix if weights is None else cross_products(matrix, weights)
     if well_apart(products, np.sqrt(np.diagonal(products))):
         return np.linalg.cholesky(products).T
+    matrix = matrix if weights is None else matrix * np.sqrt(weights)[:, None]
     size = max(_BLOCK, 16 * matrix.shape[1])
     if len(matrix) > size:
         blocks = np.split(matrix, range(size, len(matrix), size))
@@ -73,15 +74,18 @@ def _triangular_factor(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
-def orthonormal_basis(centred: Floats, sizes: Floats, variation: Floats | float = 0.0) -> Basis:
+def orthonormal_basis(
+    centred: Floats, sizes: Floats, variation: Floats | float = 0.0, weights: Floats | None = None
+) -> Basis:
     """Keep, in order, each column that those before it do not explain.
 
     ``sizes`` are the columns' norms before centring, which tell rounding noise from variation.
     If other columns have already been taken out of these, ``variation`` is their norm before that.
+    The result is orthonormal under the rows' ``weights``.
     """
     width = centred.shape[1]
     upper = np.zeros((width, width))
-    upper[: len(centred)] = _triangular_factor(centred)
+    upper[: len(centred)] = _triangular_factor(centred, weights)
     norms = np.linalg.norm(upper, axis=0)
     noise = _ROUNDING * sizes + _REDUNDANT * variation
     varies = norms > noise

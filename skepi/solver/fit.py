@@ -61,13 +61,11 @@ class GLMFit(Solution):
 def whiten(family: Family, design: Floats) -> tuple[Basis, Floats]:
     """The basis of a design, and its columns, whose information at the null fit is the identity."""
     weights = family.null.weights
-    root, centred = np.sqrt(weights)[:, None], family.strata.centre(design, weights)
-    centred *= root
+    centred = family.strata.centre(design, weights)
     sizes = np.sqrt(np.einsum("t,tj,tj->j", weights, design, design))
-    basis = orthonormal_basis(centred, sizes)
-    columns = centred @ basis.transform
-    columns /= root + TINY
-    return basis, columns
+    basis = orthonormal_basis(centred, sizes, weights=weights)
+    centred[weights == 0] = 0
+    return basis, centred @ basis.transform
 
 
 def fit_glm(family: Family, design: Floats) -> GLMFit:

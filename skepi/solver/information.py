@@ -5,12 +5,11 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from skepi._arrays import Floats
+from skepi._arrays import Floats, cross_products
 from skepi.families.strata import Strata
 
 VANISHED = 1e-7  # a weight or an information this far below its start is on its way to zero
 RIDGE = 1e-14  # keeps the information invertible while an estimate runs to infinity
-_BLOCK = 1024
 
 
 class Information(Protocol):
@@ -51,7 +50,8 @@ class DenseInformation:
 
     def at(self, weights: Floats) -> Self:
         strata, sums = self.strata, self.strata.sums(self.columns, weights)
-        matrix = _products(self.columns, weights) - _products(sums, strata.inverse_totals(weights))
+        matrix = cross_products(self.columns, weights)
+        matrix -= cross_products(sums, strata.inverse_totals(weights))
         matrix.flat[:: len(matrix) + 1] += RIDGE
         return type(self)(strata, self.columns, matrix, sums)
 
@@ -74,12 +74,3 @@ class DenseInformation:
 
     def n_unbounded(self) -> int:
         return int(np.count_nonzero(np.linalg.eigvalsh(self.matrix) < VANISHED))
-
-
-def _products(columns: Floats, weights: Floats) -> Floats:
-    """``columns' diag(weights) columns``, in blocks of rows that stay in the cache."""
-    total = np.zeros((columns.shape[1],) * 2)
-    for start in range(0, len(columns), _BLOCK):
-        block = columns[start : start + _BLOCK]
-        total += block.T @ (block * weights[start : start + _BLOCK, None])
-    return total
