@@ -9,8 +9,8 @@ from skepi.data.checks import refuse_broken_series
 from skepi.data.study import Study
 from skepi.exceptions import SkepiError, TooFewDaysError
 from skepi.families import Family, Poisson
-from skepi.solver.blocks import fit_in_blocks
 from skepi.solver.fit import extend_fit
+from skepi.solver.layout import fit_design
 
 _LARGEST_OFFSET = 50  # the log of all the seconds that anyone has lived is below this
 _FAR_BETTER = 25  # a drop in the scaled deviance: five standard errors
@@ -54,10 +54,10 @@ def _fits_better_logged(study: Study, counts: Family, logs: Floats) -> bool:
     if crude[0] <= crude[1] * (1 + _FAR_BETTER / 2 / len(logs)):
         return False
     design = study.design_with(np.nan_to_num(study.exposures))
-    given, better = fit_in_blocks(counts, design), fit_in_blocks(logged, design)
+    given, better = fit_design(counts, design), fit_design(logged, design)
     if not given.deviance - better.deviance > _FAR_BETTER * better.dispersion:
         return False
     slope = 1 + extend_fit(better, logs[:, None]).coef[0]
-    without = fit_in_blocks(replace(counts, offset=0 * logs), design)
+    without = fit_design(replace(counts, offset=0 * logs), design)
     shown = without.deviance - better.deviance > 9 * better.dispersion
     return bool(0.4 < slope < 2 and (shown or np.ptp(np.exp(logs)) > 1))

@@ -26,8 +26,8 @@ from skepi.inference.noise import ClusteredNoise, IndependentNoise, Noise
 from skepi.inference.serial import Calendar, SerialNoise
 from skepi.inference.tails import Tail, likelihood_tail, resampling_tail, student_to_normal
 from skepi.inference.wald import WaldTest
-from skepi.solver.blocks import fit_in_blocks
 from skepi.solver.fit import GLMFit, extend_fit
+from skepi.solver.layout import fit_design
 
 
 @dataclass(frozen=True)
@@ -203,7 +203,7 @@ class AdjustedFit(ColumnsFit):
     def of(cls, study: Study, family: Family, columns: Floats, dispersion: float | None) -> Self:
         width = len(study.confounder_names) + columns.shape[1]
         check_memory(max(len(columns), width), width, "The fit", "Use fewer columns.", copies=4)
-        return cls(columns, fit_in_blocks(family, study.design_with(columns)), dispersion, study)
+        return cls(columns, fit_design(family, study.design_with(columns)), dispersion, study)
 
     @property
     def exposures(self) -> Floats:
@@ -217,7 +217,7 @@ class AdjustedFit(ColumnsFit):
         return {"": self.study}
 
     def alone(self) -> GLMFit:
-        return fit_in_blocks(self.family, self.study.confounders)
+        return fit_design(self.family, self.study.confounders)
 
     def expected(self, study: Study, columns: Floats) -> Floats:
         """The mean outcome of other rows."""

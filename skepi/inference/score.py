@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from skepi._arrays import Floats, Matrix
 from skepi.exceptions import SkepiError, TooFewDaysError
 from skepi.families import Family
-from skepi.solver.blocks import fit_in_blocks
+from skepi.solver.layout import fit_design
 
 
 def held_out_score(cities: Iterable[tuple[Family, Matrix, Floats]]) -> float:
@@ -15,11 +15,11 @@ def held_out_score(cities: Iterable[tuple[Family, Matrix, Floats]]) -> float:
     """
     n_rows, df, rounding, without, with_effect = 0, 0, 0.0, 0.0, 0.0
     for family, confounders, effects in cities:
-        alone = fit_in_blocks(family, confounders)
+        alone = fit_design(family, confounders)
         n_rows, df = n_rows + len(family.y), df + max(alone.df_residual, 0)
         rounding += 1e-12 * family.unit**2 * family.null.weights.sum()
         without += alone.deviance
-        with_effect += fit_in_blocks(family.shifted(effects), confounders).deviance
+        with_effect += fit_design(family.shifted(effects), confounders).deviance
     if df < 1:
         raise TooFewDaysError(
             f"The adjustment leaves no degrees of freedom on these {n_rows} rows, so they "

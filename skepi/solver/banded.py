@@ -1,49 +1,63 @@
-"""A fit to a wide design with few values in each row, as with a spline of time over many years.
+"""Many columns with few values in each row, as with a spline of time over many years.
 
-Orthonormal columns would be dense, so the products are taken of the design as it stands, and
+This exists for speed alone. SPEED
+
+Orthonormal columns would be dense, so the products are taken of the columns as they stand, and
 transformed after. That loses digits, and so serves only for columns that are well apart.
 """
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import block_diag, lu_factor, lu_solve, solve_triangular
+from scipy.linalg import lu_factor, lu_solve, solve_triangular
 
-from skepi._arrays import Floats, summing_matrix
+from skepi._arrays import Floats, Ints, summing_matrix
 from skepi.families import Family
-from skepi.solver.basis import Basis, well_apart
-from skepi.solver.fit import GLMFit
-from skepi.solver.information import RIDGE, VANISHED
-from skepi.solver.newton import maximise
+from skepi.families.strata import Strata
+from skepi.solver.basis import well_apart
+from skepi.solver.information import RIDGE
 
 _SLOWER = 60  # a sparse product's time for each multiplication, over a dense one's
 
 
 @dataclass(frozen=True)
-class Banded:
-    """The information of the columns ``design @ transform``, which are never formed."""
+class Band:
+    """One block of all the rows. Its columns, ``design @ transform``, are never formed."""
 
-    family: Family
+    strata: Strata
     design: sparse.csr_array
+    sizes: Floats
     transform: Floats
     matrix: Floats
 
+    @classmethod
+    def of(cls, family: Family, design: sparse.csr_array) -> Self | None:
+        """None if dense columns would be faster, or if these are too nearly redundant."""
+        (n_rows, width), weights = design.shape, family.null.weights
+        if _SLOWER * np.square(np.diff(design.indptr), dtype=float).sum() > n_rows * width**2:
+            return None
+        products = _centred_products(family.strata, design, weights)
+        sizes, identity = np.sqrt(weights @ design.power(2)), np.eye(width)
+        if not well_apart(products, sizes):
+            return None
+        transform = solve_triangular(np.linalg.cholesky(products).T, identity, check_finite=False)
+        return cls(family.strata, design, sizes, transform, identity)
+
+    @property
+    def width(self) -> int:
+        return len(self.matrix)
+
     def at(self, weights: Floats) -> Self:
-        products = _centred_products(self.family, self.design, weights)
-        matrix = self.transform.T @ products @ self.transform
-        matrix.flat[:: len(matrix) + 1] += RIDGE
-        return replace(self, matrix=matrix)
+        products = _centred_products(self.strata, self.design, weights)
+        # The transform magnifies the products' rounding, so the ridge must go in before it.
+        products.flat[:: self.width + 1] += RIDGE * self.sizes**2
+        return replace(self, matrix=self.transform.T @ products @ self.transform)
 
-    def extended(self, columns: Floats) -> Self:
-        design = sparse.hstack([self.design, sparse.csr_array(columns)], format="csr")
-        grown = (block_diag(m, np.eye(columns.shape[1])) for m in (self.transform, self.matrix))
-        return type(self)(self.family, design, *grown)
-
-    def predictor(self, coef: Floats) -> Floats:
-        return np.asarray(self.design @ (self.transform @ coef))
+    def add_predictor(self, total: Floats, coef: Floats) -> None:
+        total += self.design @ (self.transform @ coef)
 
     def score(self, residuals: Floats) -> Floats:
         return np.asarray(self.transform.T @ (self.design.T @ residuals))
@@ -51,34 +65,18 @@ class Banded:
     def solve(self, score: Floats) -> Floats:
         return np.asarray(lu_solve(self._factor, score, check_finite=False))
 
-    def n_unbounded(self) -> int:
-        return int(np.count_nonzero(np.linalg.eigvalsh(self.matrix) < VANISHED))
-
     @cached_property
-    def _factor(self) -> Any:
-        return lu_factor(self.matrix, check_finite=False)
+    def _factor(self) -> tuple[Floats, Ints]:
+        factors, pivots = lu_factor(self.matrix, check_finite=False)
+        return factors, pivots
 
 
-def fit_banded(family: Family, design: sparse.csc_array) -> GLMFit | None:
-    """None where a dense fit would be faster, or is needed for redundant or runaway estimates."""
-    rows, (n_rows, width), weights = design.tocsr(), design.shape, family.null.weights
-    if _SLOWER * np.square(np.diff(rows.indptr), dtype=float).sum() > n_rows * width**2:
-        return None
-    products = _centred_products(family, rows, weights)
-    if not well_apart(products, np.sqrt(weights @ rows.power(2))):
-        return None
-    transform = solve_triangular(np.linalg.cholesky(products).T, np.eye(width), check_finite=False)
-    basis = Basis(transform, np.empty((width, 0)), np.sqrt(np.diagonal(products)))
-    start = Banded(family, rows, transform, np.eye(width))
-    fit = GLMFit.of(maximise(family, start, np.zeros(width)), basis)
-    return fit if fit.converged and (fit.weights >= VANISHED * weights).all() else None
-
-
-def _centred_products(family: Family, design: sparse.csr_array, weights: Floats) -> Floats:
-    strata = family.strata
+def _centred_products(strata: Strata, design: sparse.csr_array, weights: Floats) -> Floats:
     sums = summing_matrix(strata.codes, strata.count, weights).tocsr() @ design
     return _products(design, weights) - _products(sums, strata.inverse_totals(weights))
 
 
 def _products(columns: sparse.csr_array, weights: Floats) -> Floats:
-    return np.asarray((columns.T @ (sparse.diags_array(weights) @ columns)).toarray())
+    values = columns.data * np.repeat(weights, np.diff(columns.indptr))
+    weighted = sparse.csr_array((values, columns.indices, columns.indptr), columns.shape)
+    return np.asarray((columns.T.tocsr() @ weighted).toarray())

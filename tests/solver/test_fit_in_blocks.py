@@ -7,9 +7,10 @@ from scipy import sparse
 
 from skepi.families import Poisson
 from skepi.preprocessing.spline import Knots
-from skepi.solver.banded import Banded
-from skepi.solver.blocks import Blocks, fit_in_blocks
+from skepi.solver.banded import Band
+from skepi.solver.blocks import Stack
 from skepi.solver.fit import extend_fit, fit_glm
+from skepi.solver.layout import fit_design
 
 rng = np.random.default_rng(0)
 STRATA, OFFSET = rng.integers(0, 16, 900), rng.normal(0, 0.3, 900)
@@ -52,8 +53,8 @@ def assert_same(fit, plain):
 def test_blocks_give_the_dense_fit(case, stored):
     y, columns = CASES[case]
     counts, design = Poisson.of(y, STRATA, OFFSET), np.column_stack(columns)
-    fit, plain = fit_in_blocks(counts, stored(design)), fit_glm(counts, design)
-    assert isinstance(fit.information, Blocks)
+    fit, plain = fit_design(counts, stored(design)), fit_glm(counts, design)
+    assert isinstance(fit.information.own[0], Stack)
     assert_same(fit, plain)
     assert fit.basis.estimable(design[1:40] - design[:39]).tolist() == (
         plain.basis.estimable(design[1:40] - design[:39]).tolist()
@@ -69,13 +70,13 @@ SPLINE = Knots.place(DAYS, 80).basis(DAYS)
 @pytest.mark.parametrize("strata", [None, np.arange(900) // 30])
 def test_a_long_spline_gives_the_dense_fit(strata):
     counts, design = Poisson.of(Y, strata, OFFSET), np.column_stack([SPLINE, 50 + COMMON])
-    fit, plain = fit_in_blocks(counts, sparse.csc_array(design)), fit_glm(counts, design)
-    assert isinstance(fit.information, Banded)
+    fit, plain = fit_design(counts, sparse.csc_array(design)), fit_glm(counts, design)
+    assert isinstance(fit.information.own[0], Band)
     assert_same(fit, plain)
     added = np.column_stack([COMMON**2, DAYS])
     assert_same(extend_fit(fit, added), extend_fit(plain, added))
     gaps = Poisson.of(Y * ~RARE, strata)
-    fit, plain = fit_in_blocks(gaps, sparse.csc_array(design)), fit_glm(gaps, design)
+    fit, plain = fit_design(gaps, sparse.csc_array(design)), fit_glm(gaps, design)
     assert_same(extend_fit(fit, RARE[:, None] * 1.0), extend_fit(plain, RARE[:, None] * 1.0))
 
 
@@ -84,17 +85,17 @@ def test_a_long_spline_gives_the_dense_fit(strata):
 )
 def test_a_long_spline_beside_a_redundant_distant_or_runaway_column(y, column):
     counts, design = Poisson.of(y), np.column_stack([SPLINE, column])
-    assert_same(fit_in_blocks(counts, sparse.csc_array(design)), fit_glm(counts, design))
+    assert_same(fit_design(counts, sparse.csc_array(design)), fit_glm(counts, design))
 
 
 def test_the_first_of_repeated_columns_is_kept_even_if_it_is_common():
     counts, design = Poisson.of(Y, STRATA), np.column_stack([OWN[:, :16].sum(axis=1), OWN, COMMON])
-    assert_allclose(fit_in_blocks(counts, design).coef, fit_glm(counts, design).coef)
+    assert_allclose(fit_design(counts, design).coef, fit_glm(counts, design).coef)
 
 
 def test_columns_that_are_all_zero_fit_nothing():
     counts = Poisson.of(Y, STRATA)
-    assert_allclose(fit_in_blocks(counts, sparse.csc_array((900, 50))).means, counts.null.means)
+    assert_allclose(fit_design(counts, sparse.csc_array((900, 50))).means, counts.null.means)
 
 
 @pytest.mark.parametrize("case", ["repeated common columns", "a runaway common column"])

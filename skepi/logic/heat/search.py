@@ -19,7 +19,7 @@ from skepi.logic.rule import Rule
 from skepi.logic.search import exact
 from skepi.logic.search.counting import count_trees
 from skepi.logic.search.path import cells_of
-from skepi.solver.blocks import fit_in_blocks
+from skepi.solver.layout import fit_design
 
 _COVERED = 8  # leaves that the figures always cover, so that they survive tuning up to here
 _SIMULATED = 4  # leaves, above which rules are too many to draw
@@ -73,7 +73,7 @@ class HeatSearch:
         dispersion: float | None,
         candidates: list[Candidate],
     ) -> "HeatSearch":
-        alone = fit_in_blocks(counts, study.confounders)
+        alone = fit_design(counts, study.confounders)
         fits = [CandidateFit.of(alone, weather, candidate, settings) for candidate in candidates]
         _check_found(fits, weather, settings.min_days)
         return cls(study, counts, weather, settings, dispersion, fits)

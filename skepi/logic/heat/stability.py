@@ -15,8 +15,8 @@ from skepi.logic.heat.candidates import CandidateFit
 from skepi.logic.heat.search import HeatSearch, RuleFit
 from skepi.logic.rule import Rule
 from skepi.logic.search.path import best_rules
-from skepi.solver.blocks import fit_in_blocks
 from skepi.solver.fit import GLMFit, extend_fit
+from skepi.solver.layout import fit_design
 
 _APART = 7  # steps between rule days that start a new episode
 _REFITTED = 3  # episodes, of those that seem to matter most
@@ -157,7 +157,7 @@ def _ratio_without(model: RuleFit, dropped: Bools) -> float:
     rows = np.flatnonzero(~dropped)
     design = model.study.design_with(model.columns)[rows]
     contrast = np.eye(1, design.shape[1], design.shape[1] - model.columns.shape[1])
-    fit = fit_in_blocks(model.fit.family.take(rows), design)
+    fit = fit_design(model.fit.family.take(rows), design)
     return float(np.exp(fit.estimates(contrast)[0]))
 
 
