@@ -1,6 +1,7 @@
 """Many columns with few values in each row, as with a spline of time over many years.
 
-This exists for speed alone. SPEED
+This exists for speed alone. With ``ns(date, per_year=8)``, weekdays and a few dense columns, a
+fit is about 3 times as fast as a dense one on 14 years, and 6 times on 23.
 
 Orthonormal columns would be dense, so the products are taken of the columns as they stand, and
 transformed after. That loses digits, and so serves only for columns that are well apart.
@@ -50,11 +51,13 @@ class Band:
     def width(self) -> int:
         return len(self.matrix)
 
-    def at(self, weights: Floats) -> Self:
+    def at(self, weights: Floats, common: Floats) -> tuple[Self, Floats]:
+        """With other weights, and the products with the ``common`` columns within strata."""
+        cross = self.score(self.strata.centre(common, weights) * weights[:, None])
         products = _centred_products(self.strata, self.design, weights)
         # The transform magnifies the products' rounding, so the ridge must go in before it.
         products.flat[:: self.width + 1] += RIDGE * self.sizes**2
-        return replace(self, matrix=self.transform.T @ products @ self.transform)
+        return replace(self, matrix=self.transform.T @ products @ self.transform), cross
 
     def add_predictor(self, total: Floats, coef: Floats) -> None:
         total += self.design @ (self.transform @ coef)

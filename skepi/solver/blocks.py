@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, islice
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from skepi._arrays import TINY, Bools, Floats, Ints
 from skepi.families import Family
@@ -19,6 +20,7 @@ from skepi.solver.banded import Band
 from skepi.solver.basis import Basis, orthonormal_basis
 from skepi.solver.information import RIDGE, VANISHED, DenseInformation
 
+_Number = TypeVar("_Number", bound=np.generic)
 _STACK = 8192  # rows that stay in the cache together
 
 
@@ -26,16 +28,18 @@ class Block(NamedTuple):
     """Whitened ``columns`` on some ``rows``, and the ``basis`` that gave them."""
 
     rows: Ints
+    strata: Strata
     basis: Basis
     columns: Floats
 
     @classmethod
     def of(cls, family: Family, rows: Ints, design: Floats) -> Self:
         weights, codes = family.null.weights[rows], family.strata.codes[rows]
-        centred = Strata.of(codes - codes.min()).centre(design, weights)
+        strata, root = Strata.of(codes - codes.min()), np.sqrt(weights)[:, None]
+        centred = strata.centre(design, weights)
         sizes = np.sqrt(np.einsum("t,tj,tj->j", weights, design, design))
-        basis = orthonormal_basis(np.sqrt(weights)[:, None] * centred, sizes)
-        return cls(rows, basis, centred @ basis.transform)
+        basis = orthonormal_basis(root * centred, sizes)
+        return cls(rows, strata, basis, centred @ basis.transform)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,60 +49,81 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Stack:
-    """Blocks of like shape, which are worked on at once. Each array's first axis is the block."""
+    """Blocks of like shape, which are worked on at once. Shorter ones are padded with zeros.
 
-    rows: Ints
+    ``columns`` and ``matrix`` have a first axis for the block. The rest run over all padded rows.
+    """
+
+    rows: Ints | slice
     filled: Bools
     strata: Strata
     columns: Floats
     matrix: Floats
 
     @classmethod
-    def of(cls, strata: Strata, blocks: Sequence[Block]) -> Self:
-        heights, width = np.array([len(b.rows) for b in blocks]), blocks[0].columns.shape[1]
-        filled = np.arange(heights.max()) < heights[:, None]
-        rows, columns = np.zeros(filled.shape, np.intp), np.zeros((*filled.shape, width))
-        for i, block in enumerate(blocks):
-            rows[i, : heights[i]], columns[i, : heights[i]] = block.rows, block.columns
-        codes = np.unique(strata.codes[rows.ravel()], return_inverse=True)[1]
-        identity = np.tile(np.eye(width), (len(blocks), 1, 1))
-        return cls(rows, filled, Strata.of(codes), columns, identity)
+    def of(cls, blocks: Sequence[Block]) -> Self:
+        heights = np.array([len(block.rows) for block in blocks])
+        filled = (np.arange(heights.max()) < heights[:, None]).ravel()
+        firsts = np.cumsum([0, *(block.strata.count for block in blocks[:-1])])
+        codes = [block.strata.codes + first for block, first in zip(blocks, firsts, strict=True)]
+        rows = np.concatenate([block.rows for block in blocks])
+        columns = _padded(np.concatenate([block.columns for block in blocks]), filled)
+        return cls(
+            slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows,
+            filled,
+            Strata.of(_padded(np.concatenate(codes), filled)),
+            columns.reshape(len(blocks), heights.max(), -1),
+            np.tile(np.eye(columns.shape[1]), (len(blocks), 1, 1)),
+        )
 
     @property
     def width(self) -> int:
         return self.matrix.shape[0] * self.matrix.shape[1]
 
-    def at(self, weights: Floats) -> Self:
-        weights, shape = (weights[self.rows] * self.filled).ravel(), self.columns.shape
+    def at(self, weights: Floats, common: Floats) -> tuple[Self, Floats]:
+        """With other weights, and the products with the ``common`` columns within strata."""
+        weights, shape = _padded(weights[self.rows], self.filled), self.columns.shape
         centred = self.strata.centre(self.columns.reshape(-1, shape[2]), weights)
-        centred *= np.sqrt(weights)[:, None]
-        centred = centred.reshape(shape)
-        return replace(self, matrix=centred.swapaxes(1, 2) @ centred + RIDGE * np.eye(shape[2]))
+        centred *= weights[:, None]
+        weighted = centred.reshape(shape).swapaxes(1, 2)
+        matrix = weighted @ self.columns + RIDGE * np.eye(shape[2])
+        return replace(self, matrix=matrix), self._products(weighted, common)
 
     def add_predictor(self, total: Floats, coef: Floats) -> None:
-        values, rows = self.columns @ self._by_block(coef), self.rows[self.filled]
-        values = values.reshape(self.rows.size, *coef.shape[1:]).compress(self.filled.ravel(), 0)
-        total[rows] = total.take(rows, axis=0) + values
+        values = (self.columns @ self._by_block(coef)).reshape(len(self.filled), *coef.shape[1:])
+        total[self.rows] += values if self.filled.all() else values.compress(self.filled, axis=0)
 
     def score(self, residuals: Floats) -> Floats:
-        products = self.columns.swapaxes(1, 2) @ np.atleast_3d(residuals.take(self.rows, axis=0))
-        return products.reshape(self.width, *residuals.shape[1:])
+        return self._products(self.columns.swapaxes(1, 2), residuals)
 
     def solve(self, score: Floats) -> Floats:
         # An explicit inverse would not do: beside a runaway estimate its rounding swamps the Schur
         # complement, and the steps in the common columns go astray.
         return np.linalg.solve(self.matrix, self._by_block(score)).reshape(score.shape)
 
+    def _products(self, transposed: Floats, values: Floats) -> Floats:
+        padded = _padded(values[self.rows], self.filled)
+        products = transposed @ padded.reshape(*self.columns.shape[:2], values[0].size)
+        return products.reshape(self.width, *values.shape[1:])
+
     def _by_block(self, values: Floats) -> Floats:
         return values.reshape(*self.matrix.shape[:2], values.size // self.width)
 
 
-def stacked(strata: Strata, blocks: Iterable[Block]) -> list[Stack]:
+def _padded(values: NDArray[_Number], filled: Bools) -> NDArray[_Number]:
+    if len(values) == len(filled):
+        return values
+    padded = np.zeros((len(filled), *values.shape[1:]), values.dtype)
+    padded[filled] = values
+    return padded
+
+
+def stacked(blocks: Iterable[Block]) -> list[Stack]:
     """Neighbours of like shape go together, so the columns keep their order."""
     stacks = []
     for (_, bits), alike in groupby((b for b in blocks if b.columns.size), lambda b: b.shape):
         while some := list(islice(alike, max(_STACK >> bits, 1))):
-            stacks.append(Stack.of(strata, some))
+            stacks.append(Stack.of(some))
     return stacks
 
 
@@ -123,7 +148,7 @@ class BlockInformation:
         left, root = family.strata.centre(common, weights), np.sqrt(weights)[:, None]
         norms = [np.sqrt(np.einsum("t,tj,tj->j", weights, c, c)) for c in (common, left)]
         slopes = alone.score(left * weights[:, None])
-        left -= family.strata.centre(alone.predictor(slopes), weights)
+        left -= family.strata.centre(alone.predictor(slopes), weights)  # a band is not centred
         left *= root
         basis = orthonormal_basis(left, *norms)
         left /= root + TINY
@@ -134,11 +159,9 @@ class BlockInformation:
         return sum(self.cross.shape)
 
     def at(self, weights: Floats) -> Self:
-        common = self.common.at(weights)
-        centred = common.strata.centre(common.columns, weights)
-        centred *= weights[:, None]
-        cross = np.concatenate([self.cross[:0], *(part.score(centred) for part in self.own)])
-        return type(self)([part.at(weights) for part in self.own], cross, common)
+        found = [part.at(weights, self.common.columns) for part in self.own]
+        cross = np.concatenate([self.cross[:0], *(products for _, products in found)])
+        return type(self)([part for part, _ in found], cross, self.common.at(weights))
 
     def extended(self, columns: Floats) -> Self:
         cross = np.hstack([self.cross, np.zeros((len(self.cross), columns.shape[1]))])

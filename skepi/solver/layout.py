@@ -71,7 +71,7 @@ def _blocks(family: Family, design: Matrix) -> _Own | None:
         block_diag(*(block.basis.null for block in blocks)),
         np.concatenate([block.basis.scale for block in blocks]),
     )
-    return _Own(np.concatenate(positions), basis, stacked(family.strata, blocks))
+    return _Own(np.concatenate(positions), basis, stacked(blocks))
 
 
 def _owners(strata: Ints, design: Matrix) -> Ints:

@@ -16,7 +16,7 @@ def fit_pooled(cities: Sequence[Family], confounders: Sequence[Floats], common: 
     family = _joined(cities)
     rows = np.split(np.arange(len(common)), np.cumsum([len(city.y) for city in cities])[:-1])
     blocks = (Block.of(family, *city) for city in zip(rows, confounders, strict=True))
-    start, basis, _ = BlockInformation.whiten(family, stacked(family.strata, blocks), common)
+    start, basis, _ = BlockInformation.whiten(family, stacked(blocks), common)
     return GLMFit.of(maximise(family, start, np.zeros(start.rank)), basis)
 
 

@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.linalg import block_diag
 
-from skepi.families import Poisson
+from skepi.families import Binomial, Normal, Poisson
 from skepi.preprocessing.spline import Knots
 from skepi.solver.banded import Band
 from skepi.solver.blocks import Stack
 from skepi.solver.fit import extend_fit, fit_glm
 from skepi.solver.layout import fit_design
+from skepi.solver.pooled import fit_pooled
 
 rng = np.random.default_rng(0)
 STRATA, OFFSET = rng.integers(0, 16, 900), rng.normal(0, 0.3, 900)
@@ -86,6 +88,64 @@ def test_a_long_spline_gives_the_dense_fit(strata):
 def test_a_long_spline_beside_a_redundant_distant_or_runaway_column(y, column):
     counts, design = Poisson.of(y), np.column_stack([SPLINE, column])
     assert_same(fit_design(counts, sparse.csc_array(design)), fit_glm(counts, design))
+
+
+WEIGHTS = rng.uniform(0.5, 2, 16)[STRATA]
+FAMILIES = {
+    "counts": Poisson.of(Y, STRATA, OFFSET, WEIGHTS * rng.uniform(0.5, 2, 900)),
+    "measurements": Normal.of(np.log1p(Y), STRATA, OFFSET, rng.uniform(0.5, 2, 900)),
+    "matched sets": Binomial.of(rng.random(900) < 0.4, STRATA, OFFSET, WEIGHTS),
+}
+
+
+@pytest.mark.parametrize("own", [OWN, SPLINE], ids=["blocks", "band"])
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_family_with_sample_weights(name, own):
+    family, design = FAMILIES[name], np.column_stack([own, COMMON])
+    fit = fit_design(family, design)
+    assert fit.information.own
+    assert_same(fit, fit_glm(family, design))
+
+
+def test_yes_or_no_with_a_long_spline():
+    family = Binomial.of(np.random.default_rng(1).random(900) < 0.5, None, OFFSET, WEIGHTS)
+    design = np.column_stack([SPLINE, COMMON])
+    assert_same(fit_design(family, design), fit_glm(family, design))
+
+
+@pytest.mark.parametrize("kind", [Poisson, Normal, Binomial])
+def test_very_unequal_cities_give_the_dense_fit(kind):
+    rng = np.random.default_rng(2)
+    shapes = [(600, 25), (40, 2), (56, 2), (32, 0), (200, 1), (48, 2)]
+    own = [rng.normal(size=shape) for shape in shapes]
+    ends = np.cumsum([rows for rows, _ in shapes])
+    strata, common = np.arange(ends[-1]) // 8, rng.normal(size=(ends[-1], 3))
+    y, weights = rng.random(ends[-1]) < 0.4, np.where(strata % 2, 0.5, 1.5)
+    parts = np.split(np.arange(ends[-1]), ends[:-1])
+    cities = [kind.of(y[r], strata[r] - strata[r[0]], None, weights[r]) for r in parts]
+    whole = kind.of(y, strata, None, np.concatenate([city.sample_weight for city in cities]))
+    fit = fit_pooled(cities, own, common)
+    plain = fit_glm(whole, np.hstack([block_diag(*own), common]))
+    assert_allclose(fit.coef, plain.coef[-3:], rtol=1e-6)
+    assert_allclose(fit.influence(np.eye(3)), plain.influence(np.eye(35)[-3:]), atol=1e-8)
+    assert fit.df_residual == plain.df_residual
+
+
+@pytest.mark.parametrize("layout", ["blocks", "band"])
+@pytest.mark.parametrize("seed", range(4))
+def test_separation_is_seen_with_very_few_events(seed, layout):
+    rng, days = np.random.default_rng(seed), np.arange(1836.0)
+    if layout == "blocks":
+        own, strata = block_diag(*[Knots.place(days[:153], 5).basis(days[:153])] * 12), days // 153
+    else:
+        own, strata = Knots.place(days, 60).basis(days), None
+    alert = rng.random(len(days)) < 0.02
+    design = np.column_stack([own, rng.normal(size=len(days)), alert])
+    counts, last = Poisson.of(rng.poisson(0.03, len(days)) * ~alert, strata), np.eye(62)[-2:]
+    fit = fit_design(counts, design)
+    assert fit.information.own
+    expected = fit_glm(counts, design).coef[-2], -np.inf
+    assert_allclose(fit.estimates(last), expected, atol=1e-3)
 
 
 def test_the_first_of_repeated_columns_is_kept_even_if_it_is_common():
