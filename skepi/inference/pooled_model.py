@@ -14,7 +14,7 @@ from skepi.inference.model import AdjustedFit, ColumnsFit
 from skepi.inference.pooled import PooledNoise
 from skepi.inference.serial import Calendar
 from skepi.solver.fit import GLMFit
-from skepi.solver.pooled import fit_pooled
+from skepi.solver.layout import fit_pooled
 
 
 def check_pooled_size(n_rows: int, width: int, what: str, remedy: str) -> None:

@@ -8,10 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby, islice
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from skepi._arrays import TINY, Bools, Floats, Ints
 from skepi.families import Family
@@ -20,7 +19,6 @@ from skepi.solver.banded import Band
 from skepi.solver.basis import Basis, orthonormal_basis
 from skepi.solver.information import RIDGE, VANISHED, DenseInformation
 
-_Number = TypeVar("_Number", bound=np.generic)
 _STACK = 8192  # rows that stay in the cache together
 
 
@@ -71,7 +69,7 @@ class Stack:
         return cls(
             slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows,
             filled,
-            Strata.of(_padded(np.concatenate(codes), filled)),
+            Strata.of(_padded(np.concatenate(codes), filled).astype(np.intp)),
             columns.reshape(len(blocks), heights.max(), -1),
             np.tile(np.eye(columns.shape[1]), (len(blocks), 1, 1)),
         )
@@ -110,10 +108,10 @@ class Stack:
         return values.reshape(*self.matrix.shape[:2], values.size // self.width)
 
 
-def _padded(values: NDArray[_Number], filled: Bools) -> NDArray[_Number]:
+def _padded(values: Floats, filled: Bools) -> Floats:
     if len(values) == len(filled):
         return values
-    padded = np.zeros((len(filled), *values.shape[1:]), values.dtype)
+    padded = np.zeros((len(filled), *values.shape[1:]))
     padded[filled] = values
     return padded
 

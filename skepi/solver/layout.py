@@ -1,7 +1,6 @@
 """Fit a design in the layout that suits it: in blocks, as a band, or dense."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,37 +15,49 @@ from skepi.solver.fit import GLMFit, fit_glm
 from skepi.solver.newton import maximise
 
 _FULL = 0.25  # a column with values on more of the rows is kept out of a band
-
-
-class _Own(NamedTuple):
-    """The columns to eliminate, and their ``positions`` in the design."""
-
-    positions: Ints
-    basis: Basis
-    parts: Sequence[Stack | Band]
+_Own = tuple[Ints, Basis, Sequence[Stack | Band]]  # columns to eliminate, with their positions
 
 
 def fit_design(family: Family, design: Matrix) -> GLMFit:
     """What ``fit_glm`` gives, but sooner if many columns are zero on most rows."""
-    own = None
-    if design.shape[1] >= MANY_COLUMNS:
-        own = _blocks(family, design) or _band(family, design)
-    if own is None:
+    own = design.shape[1] >= MANY_COLUMNS and (_blocks(family, design) or _band(family, design))
+    if not own:
         return fit_glm(family, dense(design))
-    common, first = np.delete(np.arange(design.shape[1]), own.positions), own.basis
-    start, second, slopes = BlockInformation.whiten(family, own.parts, dense(design[:, common]))
-    if (common[~second.transform.any(axis=1)] < own.positions.max()).any():
+    positions, first, parts = own
+    common = np.delete(np.arange(design.shape[1]), positions)
+    start, second, slopes = BlockInformation.whiten(family, parts, dense(design[:, common]))
+    if (common[~second.transform.any(axis=1)] < positions.max()).any():
         return fit_glm(family, dense(design))  # of repeated columns, the first must be kept
 
     shift = -first.transform @ slopes
     hidden = first.scale[:, None] * (shift / second.scale) @ second.null
-    order = np.argsort(np.concatenate([own.positions, common]))
+    order = np.argsort(np.concatenate([positions, common]))
     basis = Basis(
         _triangular(first.transform, shift @ second.transform, second.transform)[order],
         _triangular(first.null, hidden, second.null)[order],
         np.concatenate([first.scale, second.scale])[order],
     )
     return GLMFit.of(maximise(family, start, np.zeros(start.rank)), basis)
+
+
+def fit_pooled(cities: Sequence[Family], confounders: Sequence[Floats], common: Floats) -> GLMFit:
+    """A block for each city. ``coef`` are those of ``common``, which has their rows in turn."""
+    family = _joined(cities)
+    rows = np.split(np.arange(len(common)), np.cumsum([len(city.y) for city in cities])[:-1])
+    blocks = (Block.of(family, *city) for city in zip(rows, confounders, strict=True))
+    start, basis, _ = BlockInformation.whiten(family, stacked(blocks), common)
+    return GLMFit.of(maximise(family, start, np.zeros(start.rank)), basis)
+
+
+def _joined(cities: Sequence[Family]) -> Family:
+    firsts = np.cumsum([0, *(city.strata.count for city in cities[:-1])])
+    codes = [city.strata.codes + first for city, first in zip(cities, firsts, strict=True)]
+    return cities[0].of(
+        np.concatenate([city.y for city in cities]),
+        np.concatenate(codes),
+        np.concatenate([city.offset for city in cities]),
+        np.concatenate([city.sample_weight for city in cities]),
+    )
 
 
 def _blocks(family: Family, design: Matrix) -> _Own | None:
@@ -71,7 +82,7 @@ def _blocks(family: Family, design: Matrix) -> _Own | None:
         block_diag(*(block.basis.null for block in blocks)),
         np.concatenate([block.basis.scale for block in blocks]),
     )
-    return _Own(np.concatenate(positions), basis, stacked(blocks))
+    return np.concatenate(positions), basis, stacked(blocks)
 
 
 def _owners(strata: Ints, design: Matrix) -> Ints:
@@ -91,7 +102,7 @@ def _band(family: Family, design: Matrix) -> _Own | None:
     own = np.flatnonzero((counts > 0) & (counts <= _FULL * design.shape[0]))
     if len(own) < MANY_COLUMNS or not (band := Band.of(family, sparse.csr_array(design[:, own]))):
         return None
-    return _Own(own, Basis(band.transform, np.empty((len(own), 0)), band.sizes), [band])
+    return own, Basis(band.transform, np.empty((len(own), 0)), band.sizes), [band]
 
 
 def _triangular(first: Floats, corner: Floats, second: Floats) -> Floats:

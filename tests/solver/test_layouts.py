@@ -11,8 +11,7 @@ from skepi.preprocessing.spline import Knots
 from skepi.solver.banded import Band
 from skepi.solver.blocks import Stack
 from skepi.solver.fit import extend_fit, fit_glm
-from skepi.solver.layout import fit_design
-from skepi.solver.pooled import fit_pooled
+from skepi.solver.layout import fit_design, fit_pooled
 
 rng = np.random.default_rng(0)
 STRATA, OFFSET = rng.integers(0, 16, 900), rng.normal(0, 0.3, 900)
