@@ -34,7 +34,11 @@ class Binomial(Family):
         if not self.informative.any():
             return FittedValues(self.y, 0 * self.y, 0 * self.y, 0.0)
         eta = predictor + self.offset
-        seen, unseen = self._chances(eta + self._intercept(eta))
+        return self.at_log_odds(eta + self.intercept(eta))
+
+    def at_log_odds(self, log_odds: Floats) -> FittedValues:
+        """The fitted values of independent people, with no offset or intercept added."""
+        seen, unseen = self._chances(log_odds)
         residuals, weight = self._signs * unseen, self.sample_weight
         log_likelihood = float(weight @ np.log(seen))
         return FittedValues(
@@ -45,7 +49,7 @@ class Binomial(Family):
         return -2 * fitted.log_likelihood
 
     def predict(self, trained: Floats, predictor: Floats, strata: Ints) -> Floats:
-        return expit(predictor + self._intercept(trained))
+        return expit(predictor + self.intercept(trained))
 
     def check(self, study: Study) -> None:
         if not ((self.y == 0) | (self.y == 1)).all():
@@ -83,7 +87,7 @@ class Binomial(Family):
         seen = 1 / (1 + odds)
         return seen, odds * seen
 
-    def _intercept(self, eta: Floats) -> float:
+    def intercept(self, eta: Floats) -> float:
         """That at which the cases expected are those seen, by Newton's method within a bracket."""
         weight = self.sample_weight
         crude, signed = logit(weight @ self.y / weight.sum()), weight * self._signs
@@ -124,13 +128,18 @@ class MatchedSets(Binomial):
     def exact_information(self, columns: Floats, predictor: Floats) -> Floats | None:
         if not self._several:
             return None
-        weights, eta = self.at(predictor).weights, self._turns * (predictor + self.offset)
-        centred = self.strata.centre(columns, weights)
-        information = np.zeros((columns.shape[1],) * 2)
+        eta, centred, weights = self._one_case_terms(columns, predictor)
+        several = sum(sets.information(eta, centred, self.sample_weight) for sets in self._several)
+        return centred.T @ (centred * weights[:, None]) + several
+
+    def information_gradient(self, columns: Floats, predictor: Floats, metric: Floats) -> Floats:
+        """The gradient of ``trace(metric @ information)``, for a symmetric ``metric``."""
+        eta, centred, weights = self._one_case_terms(columns, predictor)
+        centred *= self._turns[:, None]
+        gradient = (weights * np.einsum("ij,ij->i", centred @ metric, centred)) @ centred
         for sets in self._several:
-            information += sets.information(eta, centred, self.sample_weight)
-            weights[sets.rows] = 0
-        return information + centred.T @ (centred * weights[:, None])
+            gradient += sets.information_gradient(eta, centred, self.sample_weight, metric)
+        return np.asarray(gradient)
 
     def predict(self, trained: Floats, predictor: Floats, strata: Ints) -> Floats:
         """Each row's chance of being a case, among the rows given of its set.
@@ -154,6 +163,15 @@ class MatchedSets(Binomial):
         ):
             if values is not None and self.strata.below_highest(1.0 * values).any():
                 raise SkepiError(f"{name} varies within a matched set. {remedy}.")
+
+    def _one_case_terms(self, columns: Floats, predictor: Floats) -> tuple[Floats, Floats, Floats]:
+        """The signed predictor, the centred columns, and the weights of the sets in closed form."""
+        eta = self._turns * (predictor + self.offset)
+        shares = self.strata.shares(eta)[0]
+        weights = shares * self._in_use * self.sample_weight
+        for sets in self._several:
+            weights[sets.rows] = 0
+        return eta, self.strata.centre(columns, shares), weights
 
     @cached_property
     def _turns(self) -> Floats:

@@ -63,6 +63,30 @@ class SeveralCases:
         means = so_far[np.arange(len(eta)), self.cases.sum(axis=1).astype(int)]
         return (squares + squares.T) / 2 - means.T @ means
 
+    def information_gradient(
+        self, predictor: Floats, columns: Floats, sample_weight: Floats, metric: Floats
+    ) -> Floats:
+        """The third central moments of the cases' sum of ``columns``, summed against ``metric``.
+
+        Each new member is picked or not, so the new moments are those of a mixture of two.
+        """
+        eta, n_cases = predictor[self.rows], self.cases.sum(axis=1).astype(int)
+        mean, third = np.zeros((2, len(eta), n_cases.max() + 1, len(metric)))
+        second = np.zeros((*mean.shape, len(metric)))
+        for i, (_, shares) in enumerate(_forward(eta, n_cases.max())):
+            same, fewer = np.s_[:, 1 : i + 2], np.s_[:, : min(i + 1, n_cases.max())]
+            share = shares[fewer][..., None]
+            gap = mean[fewer] + columns[self.rows[:, i], None] - mean[same]
+            turned, wider = gap @ metric, second[fewer] - second[same]
+            along = np.einsum("sjab,ab->sj", wider, metric)[..., None]
+            along += (1 - 2 * share) * (turned * gap).sum(axis=-1, keepdims=True)
+            mixed = along * gap + 2 * np.einsum("sjab,sjb->sja", wider, turned)
+            third[same] += share * (third[fewer] - third[same] + (1 - share) * mixed)
+            wider += ((1 - share) * gap)[..., None] * gap[..., None, :]
+            second[same] += share[..., None] * wider
+            mean[same] += share * gap
+        return np.asarray(sample_weight[self.rows[:, 0]] @ third[np.arange(len(eta)), n_cases])
+
     def _tables(self, predictor: Floats) -> tuple[Floats, Floats]:
         """``after[i, set, j]`` is the log total of ways to finish from member i with j cases."""
         eta, n_cases = predictor[self.rows], self.cases.sum(axis=1).astype(int)
@@ -71,17 +95,24 @@ class SeveralCases:
         after[-1, np.arange(len(eta)), n_cases] = 0
         for i in reversed(range(eta.shape[1])):
             after[i, :, -1] = after[i + 1, :, -1]
-            after[i, :, :-1] = np.logaddexp(after[i + 1, :, :-1], after[i + 1, :, 1:] + eta[:, [i]])
+            after[i, :, :-1] = np.logaddexp(
+                after[i + 1, :, :-1], after[i + 1, :, 1:] + eta[:, i, None]
+            )
         return eta, after
 
 
 def _members(eta: Floats, after: Floats) -> Iterator[tuple[Floats, Floats]]:
     """For each member and each j: the chance that it is case j + 1 of its set, and its share of
     the ways to have j + 1 cases so far."""
-    before = np.full(after.shape[1:], -np.inf)
+    for i, (picked, shares) in enumerate(_forward(eta, after.shape[2] - 1)):
+        yield np.exp(picked + after[i + 1, :, 1:] - after[0, :, :1]), shares
+
+
+def _forward(eta: Floats, most_cases: int) -> Iterator[tuple[Floats, Floats]]:
+    """The log total of ways so far in which each member is case j + 1, and their share."""
+    before = np.full((len(eta), most_cases + 1), -np.inf)
     before[:, 0] = 0
     for i in range(eta.shape[1]):
-        picked = before[:, :-1] + eta[:, [i]]
+        picked = before[:, :-1] + eta[:, i, None]
         before[:, 1:] = np.logaddexp(before[:, 1:], picked)
-        shares = np.exp(picked - np.maximum(before[:, 1:], -1e300))
-        yield np.exp(picked + after[i + 1, :, 1:] - after[0, :, :1]), shares
+        yield picked, np.exp(picked - np.maximum(before[:, 1:], -1e300))

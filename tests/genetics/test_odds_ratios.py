@@ -1,5 +1,3 @@
-from functools import partial
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +12,6 @@ from skepi.bicluster import DoubleKMeans
 from skepi.exceptions import DataWarning
 from skepi.genetics import GenotypeCoder, PolygenicScore, odds_ratios, select_confounders
 from skepi.genetics.susceptibility.effects import Sample, Scores, score_effects
-from skepi.genetics.susceptibility.firth import _loss
 from skepi.genetics.susceptibility.logistic import fit_logistic
 from skepi.genetics.susceptibility.terms import interaction_terms
 from skepi.preprocessing import NaturalSpline
@@ -65,7 +62,7 @@ def test_the_conditional_logit_matches_r(real_data, r_results):
     fit = fit_logistic(design, women.case.to_numpy(bool), women.stratum.to_numpy())
     assert fit.estimates(np.eye(2)) == pytest.approx(expected["coef"], rel=1e-6)
     assert np.diag(fit.covariance_of(np.eye(2))) ** 0.5 == pytest.approx(expected["se"], rel=1e-6)
-    assert fit.log_likelihood == pytest.approx(expected["loglik"])
+    assert fit.likelihood.at(fit.coef)[0].log_likelihood == pytest.approx(expected["loglik"])
     adjust = Adjustment("induced + age", strata="stratum")  # age is matched on
     table = odds_ratios(women, women.case, "spontaneous", adjust=adjust, log=False)
     assert np.log(table.odds_ratio.item()) == pytest.approx(expected["coef"][0], rel=1e-6)
@@ -146,8 +143,8 @@ def test_the_higher_of_two_penalised_maxima_is_taken(seed):
     design = interaction_terms(case.to_numpy(), d.x.to_numpy(), z[:, None], False, s, s)
     fit = fit_logistic(design, case.to_numpy())
     starts = [fit.coef * share for share in np.linspace(0, 1, 6)]
-    ends = [minimize(partial(_loss, fit.likelihood), start, jac=True).fun for start in starts]
-    assert _loss(fit.likelihood, fit.penalised().coef)[0] == pytest.approx(min(ends))
+    ends = [minimize(fit.likelihood.loss, start, jac=True).fun for start in starts]
+    assert fit.likelihood.loss(fit.penalised().coef)[0] == pytest.approx(min(ends))
 
 
 def test_a_band_or_group_within_one_cluster_is_marked(children):

@@ -68,3 +68,17 @@ def test_firths_estimate_limits_and_p_value_match_an_enumeration():
     ]
     assert tests == pytest.approx([0.05, 0.05, row.p_value], rel=1e-4)
     assert row.lower < row.odds_ratio < row.upper
+
+
+@pytest.mark.parametrize("size", [None, 3, 6])
+def test_a_confounder_that_marks_some_cases_acts_as_if_they_were_left_out(size):
+    rng, rows = np.random.default_rng(1), np.arange(600)
+    case = rows % 3 == 0
+    d = pd.DataFrame({"x": rng.normal(size=600) + 0.7 * case, "set": rows // (size or 600)})
+    marked = case & (rng.random(600) < 0.3)
+    rest = ~marked if size is None else ~marked & d.set.isin(d.set[case & ~marked])
+    strata = (None, None) if size is None else (d.set, d.set[rest])
+    whole = odds_ratios(d, case, "x", confounders=1.0 * marked, strata=strata[0], log=False)
+    part = odds_ratios(d[rest], case[rest], "x", strata=strata[1], log=False)
+    figures = ["odds_ratio", "lower", "upper"]
+    np.testing.assert_allclose(whole[figures], part[figures], rtol=1e-8)

@@ -18,7 +18,6 @@ from skepi.genetics import (
     select_snps,
 )
 from skepi.genetics.snps.selection import Growth
-from skepi.genetics.susceptibility import likelihood
 from skepi.genetics.susceptibility.crossfit import Learner
 from skepi.genetics.susceptibility.effects import Sample
 from skepi.simulate import make_susceptibility
@@ -62,19 +61,6 @@ def test_a_minority_of_folds_gives_no_estimate(model, n_folds, note):
     found = replace(found, fold_rules=found.fold_rules[:n_folds] + [None] * (5 - n_folds))
     effects = found.effects(np.ones(len(found.rows), dtype=bool), crossed=False)[0]
     assert [effect.note for effect in effects] == ["", *[note] * 4]
-
-
-def test_sets_with_one_case_have_the_general_likelihood():
-    rng = np.random.default_rng(0)
-    design, case = (
-        rng.normal(size=(9, 4, 3)),
-        rng.permuted(np.tile(np.arange(4) < 1, (9, 1)), axis=1),
-    )
-    given = design, case, rng.normal(size=3), np.cov(rng.normal(size=(3, 5)))
-    for own, general in zip(
-        likelihood._one_case(*given), likelihood._conditional(*given), strict=True
-    ):
-        np.testing.assert_allclose(own, general)
 
 
 def test_the_whole_chain_gives_the_papers_tables_and_finds_a_strong_interaction():

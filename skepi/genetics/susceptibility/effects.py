@@ -159,8 +159,9 @@ def _effects(
     slopes = np.eye(2, design.shape[1])
     padded = contrasts @ slopes
     plain = np.diag(fit.covariance_of(padded)) * sample.exposure.var()
+    estimable = fit.basis.estimable(padded)
     notes = np.select(
-        [np.min(counts, axis=1) < FEWEST, dfs < 1, ~fit.estimable(padded), plain > _WIDEST**2],
+        [np.min(counts, axis=1) < FEWEST, dfs < 1, ~estimable, plain > _WIDEST**2],
         [few, _LONE, "the exposure or score does not vary, given the adjustment", "separation"],
         "",
     )
@@ -168,7 +169,8 @@ def _effects(
     fit = firth or fit
     # The extra noise is in the interaction; the slopes by band share it as they covary with it.
     covariance = fit.covariance_of(np.vstack([padded, slopes[1]]), sample.clusters)
-    shared = covariance[-1, :-1] ** 2 / covariance[-1, -1] if covariance[-1, -1] > 0 else 0
+    has_interaction = fit.basis.estimable(slopes)[1] and covariance[-1, -1] > 0
+    shared = covariance[-1, :-1] ** 2 / covariance[-1, -1] if has_interaction else 0
     variances = np.diag(covariance)[:-1] + (inflation - 1) * shared
     estimates, own = fit.estimates(padded), np.diag(fit.covariance_of(padded))
 

@@ -1,56 +1,38 @@
 """Logistic and conditional logistic fits, by maximum likelihood or with Firth's penalty."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from skepi._arrays import Bools, Floats, Ints
-from skepi.genetics.susceptibility.firth import Profile, firth_estimate
-from skepi.genetics.susceptibility.likelihood import (
-    Derivatives,
-    Likelihood,
-    inverse,
-    matched,
-    unmatched,
-)
+from skepi.families.binomial import Binomial, MatchedSets
+from skepi.families.family import FittedValues
+from skepi.families.strata import Strata
+from skepi.genetics.susceptibility.firth import Likelihood, Profile, firth_estimate, spectrum
+from skepi.solver.basis import Basis
+from skepi.solver.fit import fit_glm
 
 
 @dataclass(frozen=True)
 class LogisticFit:
-    """Coefficients on an orthonormal basis of what the data can tell apart.
+    """The coefficients of the likelihood's columns, of which any intercept is the last."""
 
-    ``coef @ basis.T`` is on the design's own scale. ``likelihood_of`` gives the likelihood of some
-    of the rows.
-    """
-
-    basis: Floats
-    aliased: Floats
+    basis: Basis
     likelihood: Likelihood
-    likelihood_of: Callable[[Bools], Likelihood]
     coef: Floats
-    at: Derivatives
-
-    @property
-    def log_likelihood(self) -> float:
-        return self.at.value
 
     def penalised(self) -> Self:
         """Firth's estimate, which is always finite and lacks the first-order small-sample bias."""
-        coef = firth_estimate(self.likelihood, self.coef)
-        return replace(self, coef=coef, at=self.likelihood(coef, None))
+        return replace(self, coef=firth_estimate(self.likelihood, self.coef))
 
     def profile(self, contrast: Floats) -> Profile:
         """For a fit that is ``penalised``."""
-        return Profile(self.likelihood, self.coef, contrast @ self.basis)
-
-    def estimable(self, contrasts: Floats) -> Bools:
-        size = np.abs(contrasts) @ np.linalg.norm(np.hstack([self.basis, self.aliased]), axis=1)
-        return np.asarray(np.linalg.norm(contrasts @ self.aliased, axis=1) <= 1e-8 * size)
+        return Profile(self.likelihood, self.coef, self._directions(contrast[None])[0])
 
     def estimates(self, contrasts: Floats) -> Floats:
-        return contrasts @ self.basis @ self.coef
+        return self._directions(contrasts) @ self.coef
 
     def covariance_of(self, contrasts: Floats, clusters: Ints | None = None) -> Floats:
         """From the information, or else the jackknife over two or more clusters of rows.
@@ -58,15 +40,34 @@ class LogisticFit:
         Each cluster is left out by one Newton step. The plain sandwich is too small unless the
         clusters are many, since a fit follows the noise of each.
         """
-        directions, information = contrasts @ self.basis, self.at.information
+        directions, (fitted, information) = self._directions(contrasts), self._at
         if clusters is None:
-            return directions @ inverse(information) @ directions.T
-        shifts, centre = [], self.at.scores.mean(axis=0)  # a penalty moves the scores off zero
+            # Not by the inverse: if one estimate runs away, its rounding swamps the others' errors.
+            values, vectors = spectrum(information)
+            roots = directions @ vectors / np.sqrt(values)
+            return np.asarray(roots @ roots.T)
+        family, columns = self.likelihood.family, self.likelihood.columns
+        matched, shifts = isinstance(family, MatchedSets), []
+        # A penalty moves the scores off zero. Each independent set or person has an equal part.
+        mean_score = fitted.scores @ columns / (family.strata.count if matched else len(columns))
         for label in np.unique(clusters):
-            own = self.likelihood_of(clusters == label)(self.coef, None)
-            rest = np.linalg.pinv(information - own.information, 1e-9, hermitian=True)
-            shifts.append(directions @ rest @ (own.scores - centre).sum(axis=0))
+            rows = np.flatnonzero(clusters == label)
+            own = _family(family.y[rows], family.strata.codes[rows] if matched else None)
+            own_information = Likelihood(own, columns[rows]).at(self.coef)[1]
+            n_units = own.strata.count if matched else len(rows)
+            score = fitted.scores[rows] @ columns[rows] - n_units * mean_score
+            rest = np.linalg.pinv(information - own_information, 1e-9, hermitian=True)
+            shifts.append(directions @ rest @ score)
         return np.transpose(shifts) @ shifts * (1 - 1 / len(shifts))
+
+    @cached_property
+    def _at(self) -> tuple[FittedValues, Floats]:
+        return self.likelihood.at(self.coef)
+
+    def _directions(self, contrasts: Floats) -> Floats:
+        directions = np.zeros((len(contrasts), len(self.coef)))
+        directions[:, : self.basis.transform.shape[1]] = contrasts @ self.basis.transform
+        return directions
 
 
 def informative(case: Bools, sets: Ints | None) -> Bools:
@@ -82,48 +83,27 @@ def fit_logistic(design: Floats, case: Bools, sets: Ints | None = None) -> Logis
 
     Under separation the likelihood still converges, and the variance of whatever runs away is huge.
     """
-    n_rows, width = design.shape
-    codes = np.zeros(n_rows, int) if sets is None else np.unique(sets, return_inverse=True)[1]
-    sums = np.zeros((codes.max() + 1, width))
-    np.add.at(sums, codes, design)
-    centred = design - (sums / np.bincount(codes)[:, None])[codes]
-    norms = np.linalg.norm(design, axis=0)
-    norms[norms == 0] = 1
-    _, values, vectors = np.linalg.svd(centred / norms, full_matrices=n_rows < width)
-    rank, vectors = int((values > 1e-9).sum()), vectors.T / norms[:, None]
-    basis = vectors[:, :rank] / values[:rank] * np.sqrt(n_rows)
-    columns = centred @ basis
+    family = _family(case, sets)
+    fit = fit_glm(family, design)
+    # Firth's searches take their steps on columns with a weighted mean square of 1.
+    scale = np.sqrt(family.null.weights.sum())
+    columns, coef = fit.information.predictor(scale * np.eye(fit.rank)), fit.basis_coef / scale
     if sets is None:
-        columns = np.column_stack([columns, np.ones(n_rows)])
-        basis = np.column_stack([basis, np.zeros(width)])
-
-    def likelihood_of(rows: Bools) -> Likelihood:
-        if sets is None:
-            return unmatched(columns[rows], case[rows])
-        return matched(columns[rows], case[rows], codes[rows])
-
-    likelihood = likelihood_of(np.ones(n_rows, dtype=bool))
-    coef, at = _maximise(likelihood, basis.shape[1])
-    return LogisticFit(basis, vectors[:, rank:], likelihood, likelihood_of, coef, at)
+        coef = np.append(coef, family.intercept(columns @ coef))
+        columns = np.column_stack([columns, np.ones(len(case))])
+    basis = replace(fit.basis, transform=scale * fit.basis.transform)
+    return LogisticFit(basis, Likelihood(family, columns), coef)
 
 
 def label_variances(design: Floats, case: Bools) -> Floats:
     """p(1 - p) by an unmatched model: largest where cases and controls are hard to tell apart."""
-    # The last score is the intercept's, which is the residual.
-    misfit = np.abs(fit_logistic(design, case).at.scores[:, -1])
-    return np.asarray(np.maximum(misfit * (1 - misfit), 1e-12))
+    return np.maximum(fit_glm(_family(case, None), design).weights, 1e-12)
 
 
-def _maximise(likelihood: Likelihood, width: int) -> tuple[Floats, Derivatives]:
-    """Newton's method with step halving, which converges because the likelihood is concave."""
-    coef = np.zeros(width)
-    at = likelihood(coef, None)
-    for _ in range(200):
-        gradient = at.scores.sum(axis=0)
-        step = inverse(at.information) @ gradient
-        if gradient @ step < 1e-11:
-            break
-        while not (trial := likelihood(coef + step, None)).value >= at.value - 1e-10:
-            step /= 2
-        coef, at = coef + step, trial
-    return coef, at
+def _family(case: Bools | Floats, sets: Ints | None) -> Binomial:
+    zeros = np.zeros(len(case))
+    if sets is None:
+        return Binomial(1.0 * case, Strata.of(zeros.astype(np.intp)), zeros, zeros + 1)
+    return MatchedSets(
+        1.0 * case, Strata.of(np.unique(sets, return_inverse=True)[1]), zeros, zeros + 1
+    )
