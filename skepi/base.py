@@ -186,7 +186,7 @@ class AdjustedRegressor(RegressorMixin, AdjustedEstimator):
 
     def _held_out(self, frame: ModelFrame) -> Iterator[tuple[Study, Family]]:
         """Each city among these rows, with its adjustment built afresh."""
-        study = self._specification.study(frame)
+        study = self._specification.for_prediction().study(frame)
         yield study, checked_outcome(study, self._family or Poisson)
 
     def _read_exposures(self, X: TableLike) -> tuple[ModelFrame, Floats]:
@@ -243,10 +243,9 @@ class EffectModel(AdjustedRegressor):
 
     def _fit(self, tables: Tables) -> Self:
         family = FAMILIES[check_choice("family", self.family, FAMILIES)]
-        specification = Specification.of(tables, self.exposures, self.adjust, self.date)
-        specification = specification.with_dependence(
-            tables, self.dependence, self.cluster, of_counts=family is Poisson
-        )
+        specification = Specification.of(
+            tables, self.exposures, self.adjust, self.date, cluster=self.cluster
+        ).with_dependence(tables, self.dependence, of_counts=family is Poisson)
         return self._fit_frame(tables["X"], specification, specification.read(tables))
 
     def _fit_frame(self, table: Table, specification: Specification, frame: ModelFrame) -> Self:

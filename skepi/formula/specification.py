@@ -50,6 +50,7 @@ class Specification:
         date: str | int | None = None,
         by: str | int | None = None,
         months: Iterable[int] | None = None,
+        cluster: str | int | None = None,
     ) -> Self:
         """Settle the columns from an estimator's parameters and its training data."""
         table, design = tables["X"], _design_of(adjust, tables)
@@ -65,41 +66,34 @@ class Specification:
                 f"same column, as in Adjustment.case_crossover({date!r})."
             )
         by = None if by is None else one_column(table, by, "by")
+        cluster = None if cluster is None else one_column(table, cluster, "cluster")
         if exposures is None:
-            names = [name for name in table.names if name not in (date, by)]
+            names = [name for name in table.names if name not in (date, by, cluster)]
         else:
             names = table.select(exposures)
         if not names:
             raise SkepiError("No exposure was selected. Name at least one column in exposures=.")
-        return cls(names, date, design, by, _months_modelled(months, date, design))
+        return cls(names, date, design, by, _months_modelled(months, date, design), cluster=cluster)
 
-    def with_dependence(
-        self, tables: Tables, dependence: str, cluster: str | int | None, *, of_counts: bool
-    ) -> Self:
+    def with_dependence(self, tables: Tables, dependence: str, *, of_counts: bool) -> Self:
         """Settle how rows depend on each other. By default, dated rows and counts are a series."""
         check_choice("dependence", dependence, ("auto", "serial", "independent"))
-        if cluster is not None and dependence == "serial":
+        if self.cluster is not None and dependence == "serial":
             raise SkepiError(
                 "cluster= takes the clusters as independent, so it cannot go with "
                 "dependence='serial'. Give one of them."
             )
-        table, exposures = tables["X"], self.exposures
-        cluster = None if cluster is None else one_column(table, cluster, "cluster")
-        if cluster and exposures == [name for name in table.names if name != self.date]:
-            exposures = [name for name in exposures if name != cluster]
         arguments = (v for v in self.design.variables if v.role == "argument")
-        series = dependence == "serial" or (dependence == "auto" and cluster is None)
+        series = dependence == "serial" or (dependence == "auto" and self.cluster is None)
         serial = series and (
             dependence == "serial"
             or of_counts
             or self.date is not None
             or any(other.row_dates is not None for other in tables.values())
-            or any(v.read(table).dtype.kind == "M" for v in arguments)
+            or any(v.read(tables["X"]).dtype.kind == "M" for v in arguments)
         )
         finds_dates = serial or (of_counts and dependence == "auto")
-        return replace(
-            self, exposures=exposures, serial=serial, cluster=cluster, finds_dates=finds_dates
-        )
+        return replace(self, serial=serial, finds_dates=finds_dates)
 
     def read(self, tables: Tables) -> ModelFrame:
         """The columns that are needed, with their incomplete rows still in place."""
