@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import null_space
 
 from skepi._arrays import TINY, Floats, Ints
 from skepi.data.labels import match_labels
@@ -19,14 +20,14 @@ from skepi.exceptions import (
     listed,
     warn,
 )
-from skepi.families import Family, Normal, Poisson
+from skepi.families import Binomial, Family, Normal, Poisson
 from skepi.families.binomial import MatchedSets
 from skepi.inference.effects import Effects
 from skepi.inference.noise import ClusteredNoise, IndependentNoise, Noise
 from skepi.inference.serial import Calendar, SerialNoise
 from skepi.inference.tails import Tail, likelihood_tail, resampling_tail, student_to_normal
 from skepi.inference.wald import WaldTest
-from skepi.solver.fit import GLMFit, extend_fit
+from skepi.solver.fit import GLMFit, extend_fit, fit_glm
 from skepi.solver.layout import fit_design
 
 
@@ -103,7 +104,7 @@ class ColumnsFit(ABC):
     def effects(self, contrasts: Floats, *, of_confounders: bool = False) -> Effects:
         """With ``of_confounders``, the contrasts begin with the confounders' columns."""
         fit, noise = self.fit if of_confounders else self.of_columns, self.noise
-        estimates, directions = fit.estimates(contrasts), fit.directions(contrasts)
+        estimates, directions = _determined(fit, contrasts), fit.directions(contrasts)
         steps = fit.solve(directions)
         variances = naive = noise.dispersion * np.abs((directions * steps).sum(axis=0))
         df = np.full(len(naive), self._df)
@@ -157,12 +158,20 @@ class ColumnsFit(ABC):
 
     def reported_coef(self, names: list[str]) -> Floats:
         """The first columns' estimates, with a warning that names those that are not finite."""
-        estimates = self.of_columns.estimates(np.eye(len(names), self.columns.shape[1]))
-        labels = np.array(names, dtype=object)
-        if np.isnan(estimates).any():
+        contrasts, labels = np.eye(len(names), self.columns.shape[1]), np.array(names, dtype=object)
+        estimates = _determined(self.of_columns, contrasts)
+        redundant = ~self.of_columns.basis.estimable(contrasts)
+        if redundant.any():
             warn(
-                f"The effect of {listed(labels[np.isnan(estimates)])} cannot be estimated and is "
+                f"The effect of {listed(labels[redundant])} cannot be estimated and is "
                 "NaN: it does not vary, or the adjustment and the other exposures explain it fully."
+            )
+        if (hidden := np.isnan(estimates) & ~redundant).any():
+            warn(
+                f"The effect of {listed(labels[hidden])} cannot be estimated and is NaN: the other "
+                "columns already tell the cases from the controls (separation). Look for a "
+                "confounder or an exposure that is made from y, or use fewer terms.",
+                ConvergenceWarning,
             )
         if np.isinf(estimates).any():
             warn(
@@ -248,6 +257,19 @@ class AdjustedFit(ColumnsFit):
         if isinstance(self.family, MatchedSets):  # which need no level of their own
             levels = pd.Index([*levels.astype(str), *strata.categories.astype(str)]).unique()
         return match_labels(strata, levels, "stratum")
+
+
+def _determined(fit: GLMFit, contrasts: Floats) -> Floats:
+    """The estimates, with NaN for a runaway log odds ratio that fits as well when held at zero.
+
+    Once other columns separate the cases, any value of it will do, and its sign is an accident.
+    """
+    estimates = fit.estimates(contrasts)
+    for j in np.flatnonzero(np.isinf(estimates)) if isinstance(fit.family, Binomial) else ():
+        others = fit.information.predictor(null_space(fit.directions(contrasts[[j]]).T))
+        if fit_glm(fit.family, others).deviance < fit.deviance + 1e-4:
+            estimates[j] = np.nan
+    return estimates
 
 
 def independent_units(study: Study, family: Family) -> Ints:
