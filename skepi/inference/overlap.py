@@ -37,11 +37,18 @@ def _same_place(old: Study, new: Study, old_residuals: Floats, new_residuals: Fl
     """A place is known by its exposures, or else by residuals that move together."""
     names = [v for v in new.frame.readings if v.role == "number" and v.source == "X"]
     old_x, new_x = (np.column_stack([s.frame.readings[v] for v in names]) for s in (old, new))
-    dated = old.dates is not None and new.dates is not None
+    dated = old.serial and old.dates is not None and new.dates is not None
     i, j = _shared_rows(*((old.dates, new.dates) if dated else (old_x, new_x)))
     if not dated and np.array_equal(old_x, new_x):
         i = j = np.arange(len(old_x))
-    _refuse_same_outcomes(old, new, i, j)
+    same_rows = _same_in_any_order(np.c_[old_x, old.y], np.c_[new_x, new.y])
+    if same_rows or _same_outcomes(old, new, i, j):
+        raise SkepiError(
+            "These rows hold the outcomes that the model was fitted on, which cannot confirm what "
+            "they chose. Leave those rows out, or use summary(), which allows for the search."
+        )
+    if not dated and _same_in_any_order(old_x, new_x):
+        return True
     if len(i) < min(_TELLING_DAYS, len(new_x)):
         return False
     # Neighbours share their seasons and epidemics, but little of the change from day to day.
@@ -66,20 +73,23 @@ def _shared_rows(old: Floats, new: Floats) -> tuple[Ints, Ints]:
     return first.index.to_numpy()[i], second.index.to_numpy()[j]
 
 
-def _refuse_same_outcomes(old: Study, new: Study, i: Ints, j: Ints) -> None:
+def _same_in_any_order(old: Floats, new: Floats) -> bool:
+    """Rows of a few distinct values, such as genotypes, cannot be paired one by one."""
+    return np.array_equal(old[np.lexsort(old.T)], new[np.lexsort(new.T)], equal_nan=True)
+
+
+def _same_outcomes(old: Study, new: Study, i: Ints, j: Ints) -> bool:
     """A few may have been corrected since."""
     before, after = _totals(old)[i], _totals(new)[j]
-    same = (before == after)[before != 0]
-    if np.array_equal(old.y, new.y) or (len(same) >= _TELLING_DAYS and same.mean() > 0.9):
-        raise SkepiError(
-            "These rows hold the outcomes that the model was fitted on, which cannot confirm what "
-            "they chose. Leave those rows out, or use summary(), which allows for the search."
-        )
+    same = (before == after)[(before != 0) | (after != 0)]
+    # Two case-control studies of one size often list their cases and controls in the same order.
+    identical = np.array_equal(old.y, new.y) and not np.isin(old.y, (0, 1)).all()
+    return bool(identical or (len(same) >= _TELLING_DAYS and same.mean() > 0.9))
 
 
 def _totals(study: Study) -> Floats:
     """For each row, the outcome summed over its date."""
-    if study.dates is None:
+    if study.dates is None or not study.serial:
         return study.y
     slots = np.unique(study.dates, return_inverse=True)[1]
     return np.bincount(slots, study.y).astype(float)[slots]
