@@ -1,13 +1,14 @@
 """Grow a tree by Wald tests in the adjusted model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from skepi._arrays import Floats, Ints
-from skepi.families import Family
+from skepi.families import Family, Normal
 from skepi.inference.selection import critical_value
+from skepi.inference.tails import student_to_normal
 from skepi.solver.candidates import Extension, best_candidate
 from skepi.solver.fit import fit_glm
 from skepi.solver.newton import Solution
@@ -103,7 +104,10 @@ def grow(
             base, tested = fit_glm(family.take(rows), confounders[rows]), np.arange(len(rows))
         candidates = sides[:, allowed].astype(float)
         best = best_candidate(base, tested, candidates, least_z=least_z, dispersion=dispersion)
-        if best is not None:
+        if best is not None and isinstance(family, Normal) and dispersion is None:
+            z = student_to_normal(np.array(best.z), np.array(best.solution.df_residual))
+            best = replace(best, z=float(np.copysign(z, best.z)))
+        if best is not None and abs(best.z) > least_z:
             pending[node] = rows, allowed[best.candidate], best
 
     consider(1, np.arange(len(levels)), None)
