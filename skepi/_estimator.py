@@ -23,15 +23,8 @@ _FAILED_ON_NAN = r"(?s)Scoring failed.*ValueError: Input \w* ?contains NaN"
 _ALL_NAN = r"One or more of the test scores are non-finite: \[(\s*nan)+\]"
 
 
-class Estimator(BaseEstimator):
-    """It knows the version of skepi that pickled it, and when it is a candidate in a search.
-
-    A search clones the estimator that it is given, then clones that clone for each candidate and
-    sets its parameters. Users seldom clone an unfitted clone themselves.
-    """
-
-    _times_cloned = 0
-    _adjustment_searched = False
+class VersionedPickle:
+    """Its pickle fails in any other version of skepi, rather than load as a wrong model."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_skepi_version": __version__}
@@ -43,6 +36,17 @@ class Estimator(BaseEstimator):
                 f"{__version__}. Fit it again, or load it under the version that saved it."
             )
         self.__dict__.update(state)
+
+
+class Estimator(VersionedPickle, BaseEstimator):
+    """It knows when it is a candidate in a search.
+
+    A search clones the estimator that it is given, then clones that clone for each candidate and
+    sets its parameters. Users seldom clone an unfitted clone themselves.
+    """
+
+    _times_cloned = 0
+    _adjustment_searched = False
 
     def __sklearn_clone__(self) -> Self:
         clone: Self = super().__sklearn_clone__()

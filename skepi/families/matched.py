@@ -13,7 +13,7 @@ from skepi._arrays import TINY, Floats, Ints
 from skepi.exceptions import SkepiError
 from skepi.families.strata import Strata
 
-_MOST_WORK = 2 * 10**6  # members times cases in one set, which then takes about a second to fit
+_MOST_WORK = 2 * 10**6  # members times cases in one set, which the time and the memory follow
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Bools, Floats
+from skepi._estimator import VersionedPickle
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError
 from skepi.logic.climate import Climate
@@ -48,7 +49,7 @@ class Indicator(NamedTuple):
         return f"{name} {'<=' if negated else '>'} {number}"
 
 
-class Rule:
+class Rule(VersionedPickle):
     """A Boolean function of columns, which prints as its simplest OR of ANDs.
 
     Two rules are equal if they have the same truth table. Combine them with ``&``, ``|`` and ``~``.
