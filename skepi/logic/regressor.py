@@ -62,7 +62,8 @@ class LogicRegressor(SearchModel):
         In all the rules.
     path_ : DataFrame
         By size: the best ``rules``, their chi-square ``score`` and, after cross-validation, the
-        ``held_out_score`` with the ``standard_error`` of its gap to the best.
+        ``held_out_score`` with the ``standard_error`` of its gap to the best. For a yes/no outcome
+        ``score`` is the drop in deviance.
     exposures_, dispersion_, deviance_, dropped_rows_, adjust_
         As in ``AdjustedPoissonRegressor``.
 

@@ -7,9 +7,11 @@ import numpy as np
 from scipy import sparse
 
 from skepi._arrays import Bools, Floats, Ints, summing_matrix
+from skepi.families import Binomial
 from skepi.families.strata import Strata
 from skepi.logic.expression import Expression, Leaf, join
-from skepi.logic.search.walk import AND, N_SLOTS, TIE, BestTrees, Cells, walk
+from skepi.logic.search.deviance import least_deviance
+from skepi.logic.search.walk import AND, N_SLOTS, TIE, BestTrees, Cells, Shortlist, walk
 from skepi.solver.newton import Solution
 
 N_ROUNDS = 24
@@ -18,6 +20,7 @@ _SPARE_LEAVES = 2  # some rules are reached only by pruning larger ones
 _STEPS = 125  # in a walk, times the square of its size
 _TRIES = 3  # but at least this many for each literal at each leaf
 _HOT, _WARM, _COLD, _TOLL = 0.04, 0.03, 0.004, 8e-5  # as shares of the best statistic so far
+_SHORTLIST = 32  # rules of each size, where the walk only approximates the deviance
 _WORK = 2e9  # the most sums in one compiled call, which Ctrl-C cannot interrupt
 _ABSENT = 1e-10  # of a column's information on all rows, below which these rows do not have it
 
@@ -33,17 +36,26 @@ def anneal(
 ) -> list[Expression | None]:
     """For each size from 1, the best expression found with at most that many leaves.
 
-    It is judged by the score statistic for adding it to ``base``, on ``rows``. It must hold on
-    ``min_days`` of them and fail on as many; where none does, it is None. Ties go to fewer leaves.
-    The time is proportional to ``n_rounds``.
+    It is judged by the score statistic for adding it to ``base``, on ``rows``. For a yes/no outcome
+    it is judged by the drop in deviance, which is approximate if ``rows`` leaves some out. It must
+    hold on ``min_days`` of them and fail on as many; where none does, it is None. Ties go to fewer
+    leaves. The time is proportional to ``n_rounds``.
     """
     if rows.sum() < 2 * min_days or not base.weights[rows].any():
         return [None] * max_leaves
     largest = max_leaves + _SPARE_LEAVES
+    cells = _cells(base, indicators, rows, min_days)
+    refit = bool(cells.case_share and not len(cells.planes) and rows.all())
+    shape = max_leaves * refit, _SHORTLIST
     search = _Search(
-        _cells(base, indicators, rows, min_days),
+        cells,
         BestTrees(
             np.zeros((largest, 2 * largest - 1), np.int64), np.full(largest, -1.0), np.ones(1)
+        ),
+        Shortlist(
+            np.zeros((*shape, 2 * max_leaves - 1), np.int64),
+            np.full(shape, -1.0),
+            np.zeros(shape, np.int64),
         ),
         float(np.mean(base.residuals[rows] ** 2)),
         np.random.default_rng(seed),
@@ -56,6 +68,8 @@ def anneal(
                 search.cool(size, fatigue[size - 1], afresh=round_ % 2 == 1)
         for size in range(max_leaves, 1, -1):
             search.polish(size)
+    if refit:
+        return _refitted(base, indicators, search.shortlist)
     trees, leaders = search.best_trees.trees.tolist(), _leaders(search.best_trees)[:max_leaves]
     return [None if k is None else _expression(iter(trees[k])) for k in leaders]
 
@@ -64,13 +78,15 @@ def anneal(
 class _Search:
     cells: Cells
     best_trees: BestTrees
+    shortlist: Shortlist
     variance: float  # of the residuals: the statistic of a rule that is picked blindly
     rng: np.random.Generator
 
     def score_each_leaf(self) -> None:
         no_steps = np.zeros(1), np.zeros((1, 4)), np.zeros(N_SLOTS), 0.0
         for literal in range(0, len(self.cells.literals), 2):
-            walk(self.cells, self.best_trees, np.array([literal], np.int64), *no_steps)
+            leaf = np.array([literal], np.int64)
+            walk(self.cells, self.best_trees, self.shortlist, leaf, *no_steps)
 
     def cool(self, size: int, fatigue: Floats, *, afresh: bool) -> None:
         """From a random leaf at a high temperature, or from the best tree at a lower one."""
@@ -102,7 +118,21 @@ class _Search:
         for start in range(0, n_steps, chunk):
             part = slacks[start : start + chunk]
             draws = self.rng.random((len(part), 4))
-            walk(cells, self.best_trees, tree, part, draws, fatigue, toll * scale)
+            walk(cells, self.best_trees, self.shortlist, tree, part, draws, fatigue, toll * scale)
+
+
+def _refitted(base: Solution, indicators: Bools, shortlist: Shortlist) -> list[Expression | None]:
+    """For each size, the rule of least deviance among those listed that are no larger."""
+    filled = shortlist.statistics >= 0
+    rules = [_expression(iter(tree)) for tree in shortlist.trees[filled].tolist()]
+
+    def candidate(k: int) -> tuple[Floats, Floats]:
+        column = rules[k].evaluate(indicators).astype(float)
+        return column, base.efficient_scores(column[:, None])[:, 0]
+
+    by_size = np.split(np.arange(len(rules)), filled.sum(axis=1).cumsum()[:-1])
+    leaders = least_deviance(base, candidate, by_size, np.full(len(rules), np.inf))
+    return [None if k is None else rules[k] for k in leaders]
 
 
 def _leaders(best_trees: BestTrees) -> list[int | None]:
@@ -134,6 +164,14 @@ def _cells(base: Solution, indicators: Bools, rows: Bools, min_days: int) -> Cel
     whitening = vectors[:, values > _ABSENT] / np.sqrt(values[values > _ABSENT])
 
     patterns, cell = _distinct(indicators[rows])
+    family, y = base.family, base.family.y[rows]
+    share, counts = 0.0, np.zeros((2, len(patterns)), np.int64)
+    if isinstance(family, Binomial) and np.ptp(y):
+        share = float(y.mean())
+        if type(family) is Binomial and not base.rank and not np.ptp(family.offset):
+            counts = np.array([np.bincount(cell), np.bincount(cell, y)], np.int64)
+            order = np.lexsort(-counts[::-1])  # so that most planes end early
+            patterns, counts, cell = patterns[order], counts[:, order], np.argsort(order)[cell]
     by_cell = summing_matrix(cell, len(patterns), root)
     loadings = by_cell @ columns @ whitening
     shares = root * np.sqrt(strata.inverse_totals(weights)[strata.codes])
@@ -152,10 +190,20 @@ def _cells(base: Solution, indicators: Bools, rows: Bools, min_days: int) -> Cel
         on_strata.indices.astype(np.int64),
         on_strata.data,
         strata.count,
-        float(weights.sum()),
+        len(y) * share * (1 - share) if counts.any() else float(weights.sum()),
         float(len(weights)),
         float(max(min_days, 1)),
+        share,
+        *_bit_planes(counts),
     )
+
+
+def _bit_planes(counts: Ints) -> tuple[Ints, Ints]:
+    """The ``planes`` and ``digits`` of ``Cells``, from each cell's numbers of rows and of cases."""
+    worth = np.kron(np.eye(2, dtype=np.int64), 1 << np.arange(int(counts.max()).bit_length())).T
+    sets = (worth[:, :, None] & counts).any(axis=1)
+    ends = (sets * (np.arange(sets.shape[1]) // 64 + 1)).max(axis=1)
+    return _packed(sets), np.ascontiguousarray(np.column_stack([ends, worth]), np.int64)
 
 
 def _distinct(indicators: Bools) -> tuple[Bools, Ints]:

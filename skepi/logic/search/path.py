@@ -10,12 +10,13 @@ import pandas as pd
 from skepi._arrays import TINY, Bools, Floats, Ints
 from skepi._parameters import check_count
 from skepi.data.study import Study
-from skepi.families import Family
+from skepi.families import Binomial, Family
 from skepi.inference.model import independent_units
 from skepi.inference.serial import Calendar
 from skepi.logic.expression import MOST_LEAVES, Expression
 from skepi.logic.rule import Indicator, Rule
 from skepi.logic.search import exact
+from skepi.logic.search.deviance import deviance_drop, least_deviance, score_bounds
 from skepi.solver.newton import Solution
 
 N_FOLDS = 10
@@ -27,8 +28,9 @@ _TIE = 1e-9
 class Path:
     """For each size from 1, the best rule with at most that many leaves; None if there is none.
 
-    ``statistics`` are their drops in the sum of squares. ``held_out`` has, for each fold, the drops
-    on its rows of the rules found and fitted without it.
+    ``statistics`` are their drops in the sum of squares or, for a yes/no outcome, in the deviance.
+    ``held_out`` has, for each fold, the drops in the sum of squares on its rows of the rules found
+    and fitted without it.
     """
 
     expressions: list[Expression | None]
@@ -140,8 +142,13 @@ def find_path(
     subsets = [np.ones(len(indicators), dtype=bool)]
     subsets += [] if folds is None else [folds != fold for fold in np.unique(folds)]
     best = best_rules(base, indicators, np.array(subsets), max_leaves, min_days, seed, scores)
-    days = np.array([e.evaluate(indicators).sum() if e else 0 for e in best.expressions[0]])
-    return Path(best.expressions[0], days, best.statistics[0], best.held_out[1:])
+    rules, statistics = best.expressions[0], best.statistics[0]
+    holds = {rule: rule.evaluate(indicators) for rule in rules if rule}
+    days = np.array([holds[rule].sum() if rule else 0 for rule in rules])
+    if isinstance(base.family, Binomial):
+        drops = {rule: deviance_drop(base, column.astype(float)) for rule, column in holds.items()}
+        statistics = np.array([drops[rule] if rule else 0.0 for rule in rules])
+    return Path(rules, days, statistics, best.held_out[1:])
 
 
 def best_rules(
@@ -202,6 +209,11 @@ def _exact_best(
     statistics = np.where(allowed, totals[1:] ** 2 / (np.abs(information[1:]) + TINY), -np.inf)
     ends = functions.starts.take(np.arange(1, max_leaves + 1), mode="clip")
     best = np.transpose([_first_best(statistics[:, :end]) for end in ends])
+    if isinstance(base.family, Binomial):
+        for k in np.flatnonzero(subsets.all(axis=1)):
+            slopes = totals[0] / (np.abs(information[0]) + TINY)
+            bounds = score_bounds(base, cells > 0, scores, functions.tables, totals[0], slopes)
+            best[k] = _exact_refit(base, functions, cells, scores, statistics[k], bounds, ends)
 
     found = np.take_along_axis(allowed, best, axis=1)
     rarer = {
@@ -214,6 +226,30 @@ def _exact_best(
         for values in (totals, information)
     )
     return Best(expressions, *sums)
+
+
+def _exact_refit(
+    base: Solution,
+    functions: exact.Functions,
+    cells: Floats,
+    scores: Floats,
+    statistics: Floats,
+    bounds: Floats,
+    ends: Ints,
+) -> list[int]:
+    """Each size's function of least deviance, or 0 if none is allowed."""
+    tables, seen = functions.tables, cells.any(axis=0)
+    # Of functions that differ only on patterns that nobody has, the first is the simplest.
+    firsts = np.unique(tables @ (seen << np.arange(len(seen))), return_index=True)[1]
+    firsts = np.sort(firsts[np.isfinite(statistics[firsts])])
+    by_size = np.split(firsts, np.searchsorted(firsts, ends[:-1]))
+    leaders = least_deviance(
+        base,
+        lambda k: (cells @ tables[k], scores @ tables[k]),
+        [numbers[np.argsort(-statistics[numbers])] for numbers in by_size],
+        bounds,
+    )
+    return [k or 0 for k in leaders]
 
 
 def _annealed_best(

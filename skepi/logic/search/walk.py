@@ -40,6 +40,10 @@ class Cells(NamedTuple):
     weight: float
     days: float
     min_days: float
+    case_share: float  # of a yes/no outcome, whose rules are judged by deviance; otherwise 0
+    # If that outcome has no adjustment, a rule needs only its numbers of rows and of cases.
+    planes: Ints  # (planes, words): the cells that have some binary digit in one of those numbers
+    digits: Ints  # (planes, 3): the words in use, and the rows and cases that each cell is worth
 
 
 class BestTrees(NamedTuple):
@@ -48,6 +52,14 @@ class BestTrees(NamedTuple):
     trees: Ints
     statistics: Floats
     least_share: Floats  # one number: the least share of its information that a rule has kept
+
+
+class Shortlist(NamedTuple):
+    """For the first few sizes, the best distinct rules seen, best first, with their hashes."""
+
+    trees: Ints
+    statistics: Floats
+    slots: Ints
 
 
 def _instruction(emit: Callable[[Any, Any], Any]) -> Any:
@@ -194,6 +206,58 @@ def _changes(flips: Ints, held: Ints, sums: Floats) -> tuple[float, float, float
 
 
 @compiled
+def _tally(stack: Ints, planes: Ints, digits: Ints) -> tuple[int, int]:
+    """The rows and the cases where the rule in ``stack[0]`` holds, by counting bits."""
+    rows = cases = 0
+    for k in range(len(planes)):
+        count = 0
+        for w in range(digits[k, 0]):
+            count += _count_bits(stack[0, w] & planes[k, w])
+        rows += count * digits[k, 1]
+        cases += count * digits[k, 2]
+    return rows, cases
+
+
+@compiled
+def _g_statistic(total: float, information: float, held: float, cases: float) -> float:
+    """The likelihood ratio statistic of a 2 x 2 table with this score and this information.
+
+    ``held`` and ``cases`` are the shares in its margins. Without adjustment it is exactly the drop
+    in deviance. A score too large for any such table is extrapolated as a square.
+    """
+    n = information / (held * (1 - held) * cases * (1 - cases))
+    a, b = n * held * cases, n * held * (1 - cases)
+    c, d = n * cases - a, n * (1 - cases) - b
+    excess = min(max(total, -min(a, d)), b, c)
+    half = _x_log_ratio(a + excess, a) + _x_log_ratio(b - excess, b)
+    half += _x_log_ratio(c - excess, c) + _x_log_ratio(d + excess, d)
+    return max(2 * half, 0.0) * (total / excess) ** 2 if excess else 0.0
+
+
+@compiled
+def _x_log_ratio(observed: float, expected: float) -> float:
+    return observed * np.log(observed / expected) if observed > 0 else 0.0
+
+
+@compiled
+def _enlist(shortlist: Shortlist, tree: Ints, length: int, statistic: float, slot: int) -> None:
+    """Insert a rule that beats the last of its size, unless it is there already."""
+    size = length // 2
+    trees, statistics, slots = shortlist
+    place = slots.shape[1] - 1
+    for k in range(place + 1):
+        if slots[size, k] == slot and abs(statistics[size, k] - statistic) < 1e-6 * (1 + statistic):
+            return
+    while place and statistic > statistics[size, place - 1] * (1 + TIE):
+        _copy(trees[size, place - 1], trees[size, place], length)
+        statistics[size, place] = statistics[size, place - 1]
+        slots[size, place] = slots[size, place - 1]
+        place -= 1
+    _copy(tree, trees[size, place], length)
+    statistics[size, place], slots[size, place] = statistic, slot
+
+
+@compiled
 def _explained(cells: Cells, flips: Ints, held: Ints, before: Floats, after: Floats) -> float:
     """Update the summed loadings, and return the weight that the base model explains."""
     rank = cells.loadings.shape[1]
@@ -218,6 +282,7 @@ def _explained(cells: Cells, flips: Ints, held: Ints, before: Floats, after: Flo
 def walk(
     cells: Cells,
     best_trees: BestTrees,
+    shortlist: Shortlist,
     tree: Ints,
     slacks: Floats,
     draws: Floats,
@@ -239,6 +304,8 @@ def walk(
     loadings, trial_loadings = np.zeros(width), np.zeros(width)
     total = weight = days = information = 0.0
     length, score, slot = _branch_end(tree, 0), -np.inf, 0
+    share, unadjusted = cells.case_share, len(cells.planes) > 0
+    most = 2.0 if share else 1.0  # a G statistic is at most twice the score statistic
 
     for step in range(len(slacks)):
         fatigue[slot] += toll
@@ -247,8 +314,13 @@ def walk(
         if step:
             new_length = _move(trial, length, longest, len(cells.literals), draws[step])
         _evaluate(trial, new_length, cells.literals, stack)
-        _differences(stack, held, cells.literals, len(cells.sums), flips)
-        d_total, d_weight, d_days, moved = _changes(flips, held, cells.sums)
+        if unadjusted:
+            rows, cases = _tally(stack, cells.planes, cells.digits)
+            d_total, d_days, moved = cases - share * rows - total, rows - days, 0.0
+            d_weight = rows * share * (1 - share) - weight
+        else:
+            _differences(stack, held, cells.literals, len(cells.sums), flips)
+            d_total, d_weight, d_days, moved = _changes(flips, held, cells.sums)
         size, square = new_length // 2, (total + d_total) ** 2
         spread = (weight + d_weight) * (1 - (weight + d_weight) / cells.weight)
         # A rule on too few days may be passed through, at a discount.
@@ -257,21 +329,32 @@ def walk(
         # Most steps fail even with the least information that they could have. That is known from
         # the triangle inequality, and guessed from the rules scored so far.
         least = max(np.sqrt(information) - np.sqrt(moved), 0.0) ** 2
-        least = max(least, _MARGIN * best_trees.least_share[0] * spread)
+        least = spread if unadjusted else max(least, _MARGIN * best_trees.least_share[0] * spread)
+        listed = size < len(shortlist.slots)
+        record = shortlist.statistics[size, -1] if listed else best_trees.statistics[size]
         needed = score - slacks[step] - fatigue[slot]
-        if square * support < least * min(needed, best_trees.statistics[size]):
+        if most * square * support < least * min(needed, record):
             continue
+        held_share, hoped = (weight + d_weight) / cells.weight, square
+        if share and min(least, spread) > _ROUNDING * cells.weight:
+            hoped = least * _g_statistic(total + d_total, least, held_share, share)
+            if hoped * support < least * min(needed, record):
+                continue
         new_slot = _slot(stack, cells.literals)
         needed += fatigue[new_slot]  # which is slow to look up, so most steps end without it
-        if square * support < least * min(needed, best_trees.statistics[size]):
+        if hoped * support < least * min(needed, record):
             continue
 
-        left = information
+        left = spread if unadjusted else information
         if moved:
             left = weight + d_weight - _explained(cells, flips, held, loadings, trial_loadings)
         statistic = 0.0
         if left > _EXPLAINED * spread + _ROUNDING * cells.weight:
             statistic = square * support / left
+            if share:
+                statistic = support * _g_statistic(total + d_total, left, held_share, share)
+            if listed and support == 1 and statistic > record * (1 + TIE):
+                _enlist(shortlist, trial, new_length, statistic, new_slot)
             best_trees.least_share[0] = min(best_trees.least_share[0], left / spread)
             if support == 1 and statistic > best_trees.statistics[size] * (1 + TIE):
                 best_trees.statistics[size] = statistic
