@@ -1,4 +1,9 @@
-"""The distributions of the outcome. To add one, subclass ``Family`` and list it in ``FAMILIES``."""
+"""The distributions of the outcome.
+
+To add one, subclass ``Family`` and list it in ``FAMILIES``. Tables and plots know three measures:
+``"rate_ratio"``, ``"odds_ratio"`` and ``"difference"``. ``skepi.base``, ``skepi.inference`` and
+``skepi.tree.grow`` test for particular families, so see which branch a new one takes there.
+"""
 
 from skepi.families.binomial import Binomial
 from skepi.families.family import Family

@@ -110,17 +110,17 @@ class MatchedSets(Binomial):
     """
 
     @property
-    def weight_slope(self) -> float:  # type: ignore[override]
+    def log_weight_slope(self) -> float:  # type: ignore[override]
         return np.inf if self._several else 1.0
 
     def at(self, predictor: Floats | float) -> FittedValues:
-        eta = self._turns * (predictor + self.offset)
+        eta = self._set_signs * (predictor + self.offset)
         chances, logs = self.strata.shares(eta)
         chances, logs = chances * self._in_use, logs * self._picked
         weights = chances.copy()
         for sets in self._several:
             chances[sets.rows], weights[sets.rows], logs[sets.rows] = sets.at(eta)
-        residuals, weight = self._turns * (self._picked - chances), self.sample_weight
+        residuals, weight = self._set_signs * (self._picked - chances), self.sample_weight
         return FittedValues(
             self.y - residuals, weight * residuals, weight * weights, float(weight @ logs)
         )
@@ -135,7 +135,7 @@ class MatchedSets(Binomial):
     def information_gradient(self, columns: Floats, predictor: Floats, metric: Floats) -> Floats:
         """The gradient of ``trace(metric @ information)``, for a symmetric ``metric``."""
         eta, centred, weights = self._one_case_terms(columns, predictor)
-        centred *= self._turns[:, None]
+        centred *= self._set_signs[:, None]
         gradient = (weights * np.einsum("ij,ij->i", centred @ metric, centred)) @ centred
         for sets in self._several:
             gradient += sets.information_gradient(eta, centred, self.sample_weight, metric)
@@ -166,7 +166,7 @@ class MatchedSets(Binomial):
 
     def _one_case_terms(self, columns: Floats, predictor: Floats) -> tuple[Floats, Floats, Floats]:
         """The signed predictor, the centred columns, and the weights of the sets in closed form."""
-        eta = self._turns * (predictor + self.offset)
+        eta = self._set_signs * (predictor + self.offset)
         shares = self.strata.shares(eta)[0]
         weights = shares * self._in_use * self.sample_weight
         for sets in self._several:
@@ -174,7 +174,8 @@ class MatchedSets(Binomial):
         return eta, self.strata.centre(columns, shares), weights
 
     @cached_property
-    def _turns(self) -> Floats:
+    def _set_signs(self) -> Floats:
+        """-1 on the rows of a set with more cases than controls, whose controls are picked."""
         return np.where(2 * self.cases > self.strata.sizes, -1.0, 1.0)[self.strata.codes]
 
     @cached_property
@@ -183,7 +184,7 @@ class MatchedSets(Binomial):
 
     @cached_property
     def _picked(self) -> Floats:
-        return 1.0 * (self._signs == self._turns)
+        return 1.0 * (self._signs == self._set_signs)
 
     @cached_property
     def _several(self) -> list[SeveralCases]:

@@ -27,7 +27,11 @@ class FittedValues(NamedTuple):
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """An outcome with its strata, offset and sampling weights, under a canonical link."""
+    """An outcome with its strata, offset and sampling weights, under a canonical link.
+
+    Unlike a family in R or statsmodels, an instance holds the data. It also profiles or conditions
+    out the intercept of each stratum, so a design needs no constant column.
+    """
 
     y: Floats
     strata: Strata
@@ -39,8 +43,9 @@ class Family(ABC):
     size: ClassVar[str] = "n"  # and what tables call their number
     events: ClassVar[str | None] = None  # what the sum of y counts
     dispersion: ClassVar[float | None] = None  # if it is not estimated
-    # A bound on the change in a log weight, for a unit change in the predictor.
-    weight_slope: ClassVar[float] = 1.0
+    # A bound on the change in a log weight, for a unit change in the predictor. It is infinite if
+    # the weights give the information only roughly; the solver then asks for ``exact_information``.
+    log_weight_slope: ClassVar[float] = 1.0
 
     @classmethod
     def of(
@@ -73,7 +78,11 @@ class Family(ABC):
 
     @abstractmethod
     def predict(self, trained: Floats, predictor: Floats, strata: Ints) -> Floats:
-        """The means of new rows. Both their ``predictor`` and the ``trained`` hold the offset."""
+        """The means of new rows, from their linear ``predictor`` and the codes of their strata.
+
+        ``trained`` is the linear predictor of the training rows, from which the strata's intercepts
+        are recovered. Both predictors include the offset.
+        """
 
     @abstractmethod
     def check(self, study: Study) -> None:
@@ -90,8 +99,8 @@ class Family(ABC):
         return np.zeros(len(self.y), dtype=bool)
 
     @property
-    def unit(self) -> float:
-        """A change in the predictor that is large."""
+    def predictor_scale(self) -> float:
+        """The size of a large change in the linear predictor, which scales the tolerances."""
         return 1.0
 
     def exact_information(self, columns: Floats, predictor: Floats) -> Floats | None:

@@ -12,7 +12,7 @@ from skepi.families.family import Family, FittedValues
 class Normal(Family):
     """The deviance is the residual sum of squares, and the dispersion is the residual variance."""
 
-    measure, weight_slope = "difference", 0.0
+    measure, log_weight_slope = "difference", 0.0
 
     def at(self, predictor: Floats | float) -> FittedValues:
         residuals = self._centred(self._within - predictor)
@@ -31,7 +31,7 @@ class Normal(Family):
         """Any number is a measurement."""
 
     @cached_property
-    def unit(self) -> float:
+    def predictor_scale(self) -> float:
         return float(np.abs(self._within).max(initial=0))
 
     @cached_property

@@ -22,16 +22,16 @@ class Poisson(Family):
     measure, rows, size, events = "rate_ratio", "days", "days", "events"
 
     def at(self, predictor: Floats | float) -> FittedValues:
-        shares, log_shares = self.strata.shares(predictor + self._exposed)
+        shares, log_shares = self.strata.shares(predictor + self._log_time_at_risk)
         weights = shares * self._row_totals
-        log_likelihood = float(self._weighted @ log_shares)
+        log_likelihood = float(self._weighted_y @ log_shares)
         return FittedValues(
-            weights / self.sample_weight, self._weighted - weights, weights, log_likelihood
+            weights / self.sample_weight, self._weighted_y - weights, weights, log_likelihood
         )
 
     def deviances(self, fitted: FittedValues) -> Floats:
         """Each row's part of the deviance."""
-        return 2 * (xlogy(self._weighted, self.y / (fitted.means + TINY)) - fitted.scores)
+        return 2 * (xlogy(self._weighted_y, self.y / (fitted.means + TINY)) - fitted.scores)
 
     def deviance(self, fitted: FittedValues) -> float:
         return max(float(self.deviances(fitted).sum()), 0.0)
@@ -51,7 +51,7 @@ class Poisson(Family):
 
     @cached_property
     def totals(self) -> Floats:
-        return self.strata.totals(self._weighted)
+        return self.strata.totals(self._weighted_y)
 
     @property
     def informative(self) -> Bools:
@@ -62,7 +62,7 @@ class Poisson(Family):
         return self.y == 0
 
     @cached_property
-    def _weighted(self) -> Floats:
+    def _weighted_y(self) -> Floats:
         return self.sample_weight * self.y
 
     @cached_property
@@ -70,7 +70,7 @@ class Poisson(Family):
         return self.totals[self.strata.codes]
 
     @cached_property
-    def _exposed(self) -> Floats:
+    def _log_time_at_risk(self) -> Floats:
         """A row of twice the weight counts as twice the time at risk."""
         return self.offset + np.log(self.sample_weight)
 

@@ -74,7 +74,7 @@ class ColumnsFit(ABC):
     @property
     def is_exact(self) -> bool:
         """Whether no noise is left to estimate the dispersion from."""
-        rounding = 1e-16 * self.family.unit**2 * self.fit.weights.mean()
+        rounding = 1e-16 * self.family.predictor_scale**2 * self.fit.weights.mean()
         return self.family.dispersion is None and self.fit.dispersion <= rounding
 
     @cached_property

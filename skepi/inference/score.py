@@ -17,7 +17,7 @@ def held_out_score(cities: Iterable[tuple[Family, Matrix, Floats]]) -> float:
     for family, confounders, effects in cities:
         alone = fit_design(family, confounders)
         n_rows, df = n_rows + len(family.y), df + max(alone.df_residual, 0)
-        rounding += 1e-12 * family.unit**2 * family.null.weights.sum()
+        rounding += 1e-12 * family.predictor_scale**2 * family.null.weights.sum()
         without += alone.deviance
         with_effect += fit_design(family.shifted(effects), confounders).deviance
     if df < 1:

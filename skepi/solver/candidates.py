@@ -29,8 +29,13 @@ class Extension:
 
 
 @dataclass(frozen=True)
-class _Border:
-    """What the candidates would add to the information, and their scores."""
+class _ScoreTests:
+    """The candidates' scores, and what each would add to the information matrix.
+
+    ``cross`` is the new column of that matrix and ``own`` its diagonal entry. ``slopes`` regress
+    each candidate on the fit's columns, and ``efficient`` is the information that is then left.
+    ``usable`` are the positions of the candidates that have some left.
+    """
 
     cross: Floats
     own: Floats
@@ -55,14 +60,14 @@ def best_candidate(
     """
     if dispersion is None and base.df_residual < 2:
         return None
-    border = _border(base, rows, candidates)
-    ceilings = _wald_ceilings(base, border, dispersion)
+    tests = _score_tests(base, rows, candidates)
+    bounds = _wald_upper_bounds(base, tests, dispersion)
     found: list[Extension] = []
-    for k in np.argsort(-ceilings, kind="stable"):
-        if ceilings[k] <= least_z:
+    for k in np.argsort(-bounds, kind="stable"):
+        if bounds[k] <= least_z:
             break
-        j = int(border.usable[k])
-        extension = _refit(base, border, j, rows, candidates[:, j], dispersion)
+        j = int(tests.usable[k])
+        extension = _refit(base, tests, j, rows, candidates[:, j], dispersion)
         if abs(extension.z) > least_z:
             least_z = max(least_z, abs(extension.z) * (1 - _TIE))
             found = [other for other in found if abs(other.z) > least_z] + [extension]
@@ -74,7 +79,7 @@ def _dense(base: Solution) -> DenseInformation:
     return base.information
 
 
-def _border(base: Solution, rows: Ints, candidates: Floats) -> _Border:
+def _score_tests(base: Solution, rows: Ints, candidates: Floats) -> _ScoreTests:
     family, information, weights = base.family, _dense(base), base.weights[rows]
     sums = Strata(family.strata.codes[rows], family.strata.count).sums(candidates, weights)
     shares = sums * family.strata.inverse_totals(base.weights)[:, None]
@@ -86,21 +91,21 @@ def _border(base: Solution, rows: Ints, candidates: Floats) -> _Border:
     efficient = own - (cross * slopes).sum(axis=0)
     usable = np.flatnonzero(efficient > _EXPLAINED * expected)
     scores = base.fitted.scores[rows] @ candidates
-    return _Border(cross, own, sums, slopes, efficient, scores, usable)
+    return _ScoreTests(cross, own, sums, slopes, efficient, scores, usable)
 
 
-def _wald_ceilings(base: Solution, border: _Border, dispersion: float | None) -> Floats:
+def _wald_upper_bounds(base: Solution, tests: _ScoreTests, dispersion: float | None) -> Floats:
     """Upper bounds on the usable candidates' Wald statistics.
 
     If a refit moves no log weight by more than d, no weight changes by more than exp(d), and so
     neither does the ratio of the Wald statistic to the score statistic. While the first Newton
     step is short, twice its reach serves as d. A candidate with a longer step gets no bound.
     """
-    efficient, scores = border.efficient[border.usable], np.abs(border.scores[border.usable])
-    if base.family.weight_slope == np.inf:
+    efficient, scores = tests.efficient[tests.usable], np.abs(tests.scores[tests.usable])
+    if base.family.log_weight_slope == np.inf:
         return np.full(len(scores), np.inf)
-    drift = border.slopes[:, border.usable].T @ _dense(base).columns.T
-    reach = 2 * base.family.weight_slope * scores / efficient * (1 + np.ptp(drift, axis=1))
+    drift = tests.slopes[:, tests.usable].T @ _dense(base).columns.T
+    reach = 2 * base.family.log_weight_slope * scores / efficient * (1 + np.ptp(drift, axis=1))
     short = reach < 0.5
     growth = np.exp(np.minimum(reach, 0.5))
     z = scores / np.sqrt(efficient)
@@ -114,21 +119,21 @@ def _wald_ceilings(base: Solution, border: _Border, dispersion: float | None) ->
 
 def _refit(
     base: Solution,
-    border: _Border,
+    tests: _ScoreTests,
     j: int,
     rows: Ints,
     values: Floats,
     dispersion: float | None,
 ) -> Extension:
     family, information, rank = base.family, _dense(base), base.rank
-    scale = 1 / np.sqrt(border.own[j])
+    scale = 1 / np.sqrt(tests.own[j])
     columns = np.zeros((len(family.y), rank + 1))
     columns[:, :rank] = information.columns
     columns[rows, rank] = values * scale
     matrix = np.eye(rank + 1)
     matrix[:rank, :rank] = information.matrix
-    matrix[rank, :rank] = matrix[:rank, rank] = border.cross[:, j] * scale
-    sums = np.column_stack([information.stratum_sums, border.stratum_sums[:, j] * scale])
+    matrix[rank, :rank] = matrix[:rank, rank] = tests.cross[:, j] * scale
+    sums = np.column_stack([information.stratum_sums, tests.stratum_sums[:, j] * scale])
     start = DenseInformation(family.strata, columns, matrix, sums)
     solution = maximise(family, start, np.append(base.basis_coef, 0.0))
 

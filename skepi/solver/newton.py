@@ -93,30 +93,35 @@ class Solution:
 
     @cached_property
     def _exact_information(self) -> Floats | None:
-        if self.family.weight_slope < np.inf:
+        if self.family.log_weight_slope < np.inf:
             return None
         columns = self.information.predictor(np.eye(self.rank))
         return self.family.exact_information(columns, columns @ self.basis_coef)
 
 
 def maximise(family: Family, information: Information, coef: Floats) -> Solution:
-    """Climb from ``coef``, where the information is already known. A step that falls is halved."""
-    rounding = 1e-12 * family.unit**2 * family.null.weights.sum()
+    """Newton-Raphson with step halving, from ``coef``, where the information is already known.
+
+    The information is recomputed only when convergence slows, and for the solution.
+    """
+    rounding = 1e-12 * family.predictor_scale**2 * family.null.weights.sum()
     negligible = _NEGLIGIBLE * family.null.weights * family.on_boundary
-    current, last_gain = True, np.inf
+    up_to_date, last_gain = True, np.inf
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         fitted = family.at(information.predictor(coef)) if coef.any() else family.null
         for _ in range(MAX_STEPS):
             score = information.score(fitted.scores)
             step = information.solve(score)
-            if not current and score @ step > _STILL_FAST * last_gain:
-                information, current = information.at(fitted.weights), True
+            if not up_to_date and score @ step > _STILL_FAST * last_gain:
+                information, up_to_date = information.at(fitted.weights), True
                 step = information.solve(score)
             trial = family.at(information.predictor(coef + step))
             # Stopping short of this step keeps the information exact for the fit returned.
-            small = _TOLERANCE * family.unit * fitted.weights + 1e-15 * np.abs(fitted.scores)
+            small = _TOLERANCE * family.predictor_scale * fitted.weights + 1e-15 * np.abs(
+                fitted.scores
+            )
             if (np.abs(trial.scores - fitted.scores) <= small + negligible).all():
-                information = information if current else information.at(fitted.weights)
+                information = information if up_to_date else information.at(fitted.weights)
                 return Solution(family, coef, fitted, information, converged=True)
             least = fitted.log_likelihood - rounding - 1e-12 * abs(fitted.log_likelihood)
             for _ in range(MAX_STEPS):
@@ -127,5 +132,5 @@ def maximise(family: Family, information: Information, coef: Floats) -> Solution
             else:
                 break
             coef, fitted = coef + step, trial
-            current, last_gain = False, float(score @ step)
+            up_to_date, last_gain = False, float(score @ step)
     return Solution(family, coef, fitted, information.at(fitted.weights), converged=False)

@@ -1,4 +1,8 @@
-"""The day-type tree of one city."""
+"""The day-type tree of one city.
+
+``fit`` is ``skepi.base.EffectModel.fit``. It reads the data into a ``Study``, calls ``_find``
+here, and stores the fitted attributes that ``TreeFinding.attributes`` gives.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,7 +21,7 @@ from skepi.families import Family, Poisson
 from skepi.formula import Adjustment
 from skepi.inference.model import AdjustedFit
 from skepi.tree.finding import TreeFinding
-from skepi.tree.grow import DEEPEST, Limits, grow
+from skepi.tree.grow import MAX_DEPTH, Limits, grow
 from skepi.tree.levels import Grid, spell
 from skepi.tree.plot import DayTypeTreeDisplay
 
@@ -176,6 +180,7 @@ class DayTypeTree(SearchModel):
         return DayTypeTreeDisplay.from_estimator(self, confidence_level=confidence_level, ax=ax)
 
     def _find(self, study: Study, family: Family, dispersion: float | None) -> TreeFinding:
+        """Grow the tree on the non-referent rows, then fit its leaves on all rows."""
         limits, seed = self._limits(), draw_seed(self.random_state)
         within_node = check_choice("split_on", self.split_on, ("all", "node")) == "node"
         grid = Grid.of(study.exposure_names, study.exposures, self.quantiles, self.cuts)
@@ -201,9 +206,9 @@ class DayTypeTree(SearchModel):
             check_number("alpha", self.alpha, 0, 1),
             check_count("min_days", self.min_days),
             np.inf if self.max_leaves is None else check_count("max_leaves", self.max_leaves),
-            DEEPEST
+            MAX_DEPTH
             if self.max_depth is None
-            else min(check_count("max_depth", self.max_depth, least=0), DEEPEST),
+            else min(check_count("max_depth", self.max_depth, least=0), MAX_DEPTH),
         )
 
 

@@ -23,7 +23,10 @@ from skepi.tree.search import BoxSearch
 
 @dataclass(frozen=True)
 class BoxFinding(SearchFinding):
-    """``min_days`` is the smallest box that the search could have found."""
+    """Boxes of day-types, and the model that has a 0/1 column for each.
+
+    ``min_days`` is the fewest days in a box that the search could have found.
+    """
 
     grid: Grid
     min_days: int
@@ -35,7 +38,7 @@ class BoxFinding(SearchFinding):
         """The box behind each of the model's columns, by label; None for days that form no box."""
 
     @abstractmethod
-    def _tested(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
+    def _boxes_to_test(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
         """The members and the sizes of the boxes to test against all other days."""
 
     @property
@@ -67,13 +70,16 @@ class BoxFinding(SearchFinding):
 
     def search_p_value(self) -> float:
         day_types, types = distinct_day_types(self.levels)
-        members, sizes = self._tested(day_types, np.bincount(types))
+        members, sizes = self._boxes_to_test(day_types, np.bincount(types))
         batches = (members[batch].T[types] for batch in gen_batches(len(members), 16))
-        z = np.concatenate([self.model.score_statistics(self._alone, 1.0 * b) for b in batches])
+        z = np.concatenate(
+            [self.model.score_statistics(self._adjustment_fit, 1.0 * b) for b in batches]
+        )
         return float(self.search.against_other_days.p_values(z, sizes).min())
 
     def sizes(self, boxes: Sequence[Box | None]) -> Ints:
-        return np.array([self.grid.size(box) if box else ANY for box in boxes])
+        """Each box's number of bounds, not of days."""
+        return np.array([self.grid.n_bounds(box) if box else ANY for box in boxes])
 
     @property
     def levels(self) -> Ints:
@@ -87,10 +93,12 @@ class BoxFinding(SearchFinding):
     @cached_property
     def search(self) -> BoxSearch:
         noise = self.model.noise
-        return BoxSearch.of(self._alone, noise, self.grid, self.levels, self.min_days, self.seed)
+        return BoxSearch.of(
+            self._adjustment_fit, noise, self.grid, self.levels, self.min_days, self.seed
+        )
 
     @cached_property
-    def _alone(self) -> GLMFit:
+    def _adjustment_fit(self) -> GLMFit:
         return self.model.alone()
 
     def _correction_for(self, boxes: list[Box | None]) -> SearchCorrection:
@@ -100,6 +108,8 @@ class BoxFinding(SearchFinding):
 
 @dataclass(frozen=True)
 class TreeFinding(BoxFinding):
+    """The result of ``DayTypeTree.fit``: the boxes are the leaves of ``tree``."""
+
     tree: Tree
 
     def columns(self, exposures: Floats) -> Floats:
@@ -118,7 +128,7 @@ class TreeFinding(BoxFinding):
         boxes = {leaf: self.tree.boxes[leaf] for leaf in self.tree.leaves}
         return pd.Series(boxes).rename_axis("leaf")
 
-    def _tested(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
+    def _boxes_to_test(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
         nodes, exposed = [*self.tree.boxes.values()], ~self.grid.referent.holds(day_types)
         return np.array([box.holds(day_types) & exposed for box in nodes]), self.sizes(nodes)
 

@@ -15,7 +15,7 @@ from skepi.solver.newton import Solution
 from skepi.tree.levels import Box
 
 REFERENT = 0
-DEEPEST = 61  # node numbers double with depth, and must fit in 64 bits
+MAX_DEPTH = 61  # node numbers double with depth, and must fit in 64 bits
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,8 @@ class Tree:
 
 @dataclass(frozen=True)
 class Limits:
+    """The stopping rules."""
+
     alpha: float
     min_days: int
     max_leaves: float

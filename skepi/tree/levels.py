@@ -65,6 +65,7 @@ class Grid:
 
     @property
     def whole(self) -> Box:
+        """The box of all day-types."""
         return Box((1,) * len(self.cuts), tuple(len(cuts) + 1 for cuts in self.cuts.values()))
 
     @property
@@ -76,7 +77,7 @@ class Grid:
         pairs = zip(self.cuts.values(), exposures.T, strict=True)
         return np.column_stack([np.searchsorted(cuts, values) + 1 for cuts, values in pairs])
 
-    def size(self, box: Box) -> int:
+    def n_bounds(self, box: Box) -> int:
         """The number of bounds that define a box."""
         return sum(np.greater(box.low, 1)) + sum(np.less(box.high, self.whole.high))
 

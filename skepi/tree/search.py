@@ -16,7 +16,7 @@ from skepi._arrays import TINY, Bools, Floats, Ints
 from skepi.inference.noise import Noise
 from skepi.inference.selection import SearchNull, null_maxima
 from skepi.solver.newton import Solution
-from skepi.tree.grow import DEEPEST
+from skepi.tree.grow import MAX_DEPTH
 from skepi.tree.levels import Grid, distinct_day_types
 
 _BATCH = 16  # columns of scores at a time
@@ -32,6 +32,8 @@ class BoxSearch:
     ``boxes`` are rows of weights on some basic scores, and never hold the referent. The first is
     the root. ``counts`` are the boxes of every size, listed here or not. ``members`` are the
     day-types in each box, and ``z`` is its score statistic under the model of the noise.
+    A box's size is its number of bounds. This grows no tree: it gives the null distribution of the
+    largest statistic over the boxes.
     """
 
     boxes: Floats
@@ -46,7 +48,7 @@ class BoxSearch:
     @classmethod
     def of(
         cls,
-        alone: Solution,
+        adjustment_fit: Solution,
         noise: Noise,
         grid: Grid,
         levels: Ints,
@@ -71,10 +73,14 @@ class BoxSearch:
         boxes = members if few_types else np.eye(len(members))
         scores = np.empty((len(levels), basis.shape[1]))
         for batch in gen_batches(basis.shape[1], _BATCH):
-            scores[:, batch] = alone.efficient_scores(basis[:, batch][types])
+            scores[:, batch] = adjustment_fit.efficient_scores(basis[:, batch][types])
         covariance = noise.covariance(scores)
         spreads = np.sqrt(np.abs(((boxes @ covariance) * boxes).sum(axis=1)))
-        z = boxes @ (alone.residuals @ scores) / np.maximum(spreads, 1e-6 * spreads.max() + TINY)
+        z = (
+            boxes
+            @ (adjustment_fit.residuals @ scores)
+            / np.maximum(spreads, 1e-6 * spreads.max() + TINY)
+        )
         return cls(boxes, sizes, counts, scores.T @ scores, covariance, members > 0, z, seed)
 
     def strongest(self, days: Ints, min_days: int) -> tuple[Bools, Ints]:
@@ -106,7 +112,7 @@ def count_boxes(n_levels: tuple[int, ...]) -> Floats:
     """The number of boxes with 0, 1, 2... bounds."""
     counts = np.ones(1)
     for n_cuts in np.subtract(n_levels, 1):
-        counts = np.convolve(counts, [1, 2 * n_cuts, comb(n_cuts, 2)])[: DEEPEST + 1]
+        counts = np.convolve(counts, [1, 2 * n_cuts, comb(n_cuts, 2)])[: MAX_DEPTH + 1]
     return np.trim_zeros(counts)
 
 

@@ -40,7 +40,7 @@ class MixtureFinding(BoxFinding):
             boxes[OTHER] = None if boxes else self.grid.whole
         return pd.Series([*boxes.values()], pd.Index(boxes, dtype=object, name="mixture"), object)
 
-    def _tested(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
+    def _boxes_to_test(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
         return self.search.strongest(days, self.least_tested)
 
 
@@ -88,7 +88,7 @@ class PooledFinding(MixtureFinding):
         table = heterogeneity([report.model.effects(contrasts) for report in self._cities.values()])
         counts = self.search.counts
         tried = [
-            len(counts) * counts[self.grid.size(box)] if box else np.nan for box in self.groups
+            len(counts) * counts[self.grid.n_bounds(box)] if box else np.nan for box in self.groups
         ]
         table["p_value"] = (table["p_value"] * tried).clip(upper=1)
         return table.set_axis(self.groups.index)
