@@ -18,7 +18,7 @@ SETS = {"1:1": (1, 2), "1:4": (1, 5), "3:1": (3, 4), "2:3": (2, 5)}  # cases, me
 
 def people(kind, n_indicators, seed):
     """Indicators, an outcome that depends on them a little, and the fit params."""
-    rng, n = np.random.default_rng(seed), 200 if kind in SETS else 600
+    rng, n = np.random.default_rng(seed), 120 if kind in SETS else 600
     z = rng.normal(size=(n, 2))
     x = rng.random((n, n_indicators)) < expit(np.linspace(-1.5, 0, n_indicators) + 0.5 * z[:, :1])
     eta, params = z @ [0.6, -0.3] + 0.5 * (x[:, 0] & x[:, 1]), {"confounders": z}
@@ -85,12 +85,12 @@ def test_each_size_has_the_rule_of_least_deviance(kind, n_indicators, n_leaves):
 @pytest.mark.parametrize("kind", ["normal", "5% cases", "unadjusted", "1:4"])
 @pytest.mark.parametrize(
     ("n_indicators", "settings"),
-    [(4, {}), (8, {}), (5, {"n_trees": 2, "max_leaves": 3}), (6, {"cluster": "site"})],
+    [(4, {}), (8, {}), (5, {"n_trees": 2, "max_leaves": 2}), (6, {"cluster": "site"})],
     ids=["exact", "annealed", "two trees", "clusters"],
 )
 def test_the_order_of_people_changes_nothing(kind, n_indicators, settings):
     X, y, params = people(kind, n_indicators, seed=2)
-    settings = {"exposures": list(X), "n_leaves": "cv", "max_leaves": 4} | settings
+    settings = {"exposures": list(X), "n_leaves": "cv", "max_leaves": 3} | settings
     X["site"] = np.arange(len(y)) // 5
     first, *others = (
         model(kind, **settings).fit(

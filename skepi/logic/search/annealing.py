@@ -201,7 +201,7 @@ def _cells(base: Solution, indicators: Bools, rows: Bools, min_days: int) -> Cel
 def _bit_planes(counts: Ints) -> tuple[Ints, Ints]:
     """The ``planes`` and ``digits`` of ``Cells``, from each cell's numbers of rows and of cases."""
     worth = np.kron(np.eye(2, dtype=np.int64), 1 << np.arange(int(counts.max()).bit_length())).T
-    sets = (worth[:, :, None] & counts).any(axis=1)
+    sets = (worth[:, :, None] & counts).sum(axis=1) > 0
     ends = (sets * (np.arange(sets.shape[1]) // 64 + 1)).max(axis=1)
     return _packed(sets), np.ascontiguousarray(np.column_stack([ends, worth]), np.int64)
 

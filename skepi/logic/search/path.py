@@ -238,7 +238,7 @@ def _exact_refit(
     ends: Ints,
 ) -> list[int]:
     """Each size's function of least deviance, or 0 if none is allowed."""
-    tables, seen = functions.tables, cells.any(axis=0)
+    tables, seen = functions.tables, cells.sum(axis=0) > 0
     # Of functions that differ only on patterns that nobody has, the first is the simplest.
     firsts = np.unique(tables @ (seen << np.arange(len(seen))), return_index=True)[1]
     firsts = np.sort(firsts[np.isfinite(statistics[firsts])])

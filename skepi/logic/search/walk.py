@@ -154,16 +154,21 @@ def _evaluate(tree: Ints, length: int, literals: Ints, stack: Ints) -> None:
     top, n_words = -1, literals.shape[1]
     for i in range(length - 1, -1, -1):
         token = tree[i]
-        top += 1 if token >= 0 else -1
+        # A gate whose first branch is a leaf reads it in place. OR is AND with every bit turned.
+        turn = -np.int64(token == OR)
         if token >= 0:
+            if i == 0 or tree[i - 1] >= 0:
+                top += 1
+                for w in range(n_words):
+                    stack[top, w] = literals[token, w]
+        elif tree[i + 1] >= 0:
+            leaf = tree[i + 1]
             for w in range(n_words):
-                stack[top, w] = literals[token, w]
-        elif token == AND:
-            for w in range(n_words):
-                stack[top, w] &= stack[top + 1, w]
+                stack[top, w] = (stack[top, w] ^ turn) & (literals[leaf, w] ^ turn) ^ turn
         else:
+            top -= 1
             for w in range(n_words):
-                stack[top, w] |= stack[top + 1, w]
+                stack[top, w] = (stack[top, w] ^ turn) & (stack[top + 1, w] ^ turn) ^ turn
 
 
 @compiled
@@ -305,7 +310,6 @@ def walk(
     total = weight = days = information = 0.0
     length, score, slot = _branch_end(tree, 0), -np.inf, 0
     share, unadjusted = cells.case_share, len(cells.planes) > 0
-    most = 2.0 if share else 1.0  # a G statistic is at most twice the score statistic
 
     for step in range(len(slacks)):
         fatigue[slot] += toll
@@ -333,6 +337,8 @@ def walk(
         listed = size < len(shortlist.slots)
         record = shortlist.statistics[size, -1] if listed else best_trees.statistics[size]
         needed = score - slacks[step] - fatigue[slot]
+        # A G statistic exceeds the score statistic only as far as its table is emptied.
+        most = 1 + min(abs(total + d_total) / (least + _ROUNDING), 1.0) if share else 1.0
         if most * square * support < least * min(needed, record):
             continue
         held_share, hoped = (weight + d_weight) / cells.weight, square
@@ -351,7 +357,9 @@ def walk(
         statistic = 0.0
         if left > _EXPLAINED * spread + _ROUNDING * cells.weight:
             statistic = square * support / left
-            if share:
+            if unadjusted:
+                statistic = support * hoped / least
+            elif share:
                 statistic = support * _g_statistic(total + d_total, left, held_share, share)
             if listed and support == 1 and statistic > record * (1 + TIE):
                 _enlist(shortlist, trial, new_length, statistic, new_slot)
