@@ -44,7 +44,12 @@ class SeveralCases:
         steer Newton's method and a search. ``information`` is exact.
         """
         eta, after = self._tables(predictor)
-        chances = np.transpose([joint.sum(axis=1) for joint, _ in _members(eta, after)]).clip(0, 1)
+        chances = np.empty(eta.shape)
+        for i, (before, _) in enumerate(_forward(eta, after.shape[2] - 1)):
+            case = np.exp(before[:, :-1] + eta[:, i, None] + after[i + 1, :, 1:] - after[0, :, :1])
+            control = np.exp(before + after[i + 1] - after[0, :, :1])
+            # The two add up to 1 but for rounding, which would swamp a chance that is close to 1.
+            chances[:, i] = case.sum(axis=1) / (case.sum(axis=1) + control.sum(axis=1))
         weights = variances = chances * (1 - chances)
         for _ in range(30):
             weights = variances + weights**2 / (weights.sum(axis=1, keepdims=True) + TINY)
@@ -104,15 +109,18 @@ class SeveralCases:
 def _members(eta: Floats, after: Floats) -> Iterator[tuple[Floats, Floats]]:
     """For each member and each j: the chance that it is case j + 1 of its set, and its share of
     the ways to have j + 1 cases so far."""
-    for i, (picked, shares) in enumerate(_forward(eta, after.shape[2] - 1)):
+    for i, (before, shares) in enumerate(_forward(eta, after.shape[2] - 1)):
+        picked = before[:, :-1] + eta[:, i, None]
         yield np.exp(picked + after[i + 1, :, 1:] - after[0, :, :1]), shares
 
 
 def _forward(eta: Floats, most_cases: int) -> Iterator[tuple[Floats, Floats]]:
-    """The log total of ways so far in which each member is case j + 1, and their share."""
+    """For each member: the log total of ways to have j cases before it, and its share of the ways
+    to have j + 1 with it."""
     before = np.full((len(eta), most_cases + 1), -np.inf)
     before[:, 0] = 0
     for i in range(eta.shape[1]):
         picked = before[:, :-1] + eta[:, i, None]
-        before[:, 1:] = np.logaddexp(before[:, 1:], picked)
-        yield picked, np.exp(picked - np.maximum(before[:, 1:], -1e300))
+        with_it = np.column_stack([before[:, 0], np.logaddexp(before[:, 1:], picked)])
+        yield before, np.exp(picked - np.maximum(with_it[:, 1:], -1e300))
+        before = with_it
