@@ -89,4 +89,4 @@ def _live(base: Solution) -> Bools:
 
 
 def _margin(base: Solution) -> float:
-    return 1.0 if base.family.weight_slope < np.inf else _MARGIN
+    return 1.0 if base.family.log_weight_slope < np.inf else _MARGIN
