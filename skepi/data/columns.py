@@ -119,6 +119,12 @@ def distinct_rows(matrix: Any) -> tuple[Any, Ints]:
     return ordered[first], positions
 
 
+def all_used(labels: pd.Categorical) -> bool:
+    """Whether every category occurs, and no label is missing."""
+    counts = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)
+    return bool(counts[0] == 0 and counts[1:].all())
+
+
 def _used(labels: pd.Categorical) -> pd.Categorical:
     """Only the categories that occur, in their own order."""
     used = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)

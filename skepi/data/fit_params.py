@@ -7,7 +7,7 @@ from typing import Self
 
 import pandas as pd
 
-from skepi.data.columns import as_labels, as_numbers
+from skepi.data.columns import all_used, as_labels, as_numbers
 from skepi.data.inputs import ADJUSTMENT_PARAMS, Tables
 from skepi.data.labels import crossed, match_labels, refuse_identifiers
 from skepi.data.matrix import Column, as_matrix, check_width
@@ -73,12 +73,13 @@ class FitParams:
                 columns.append(Column(as_numbers(values, name) if is_text else values))
             axes = {name: partial(getitem, readings, variable)}
             terms.append(Term(name, slice(first, len(names)), variable in levels, {**axes}))
+        strata = {variable.name: readings[variable] for variable in self.strata}
         return replace(
             study,
             confounders=as_matrix(columns, n_rows),
             confounder_names=names,
             terms=terms,
-            strata=crossed([as_labels(readings[v], v.name) for v in self.strata]),
+            strata=crossed([v if all_used(v) else as_labels(v, k) for k, v in strata.items()]),
             offset=readings[self.offset] if self.offset else None,
         )
 

@@ -244,7 +244,8 @@ def input_names(estimator: Any, input_features: Any) -> dict[str, str]:
 
 
 def _refuse_lazy(data: Any, role: str) -> None:
-    if isinstance(nw.from_native(data, pass_through=True), nw.LazyFrame):
+    wrapped = data if isinstance(data, np.ndarray) else nw.from_native(data, pass_through=True)
+    if isinstance(wrapped, nw.LazyFrame):
         raise SkepiError(
             f"{role} is a lazy frame, whose rows are not in memory. Call .collect() on a polars "
             "frame first, or .compute() on a Dask one."

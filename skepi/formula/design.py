@@ -11,7 +11,7 @@ import pandas as pd
 from formulaic.transforms import encode_contrasts
 
 from skepi._arrays import Floats
-from skepi.data.columns import as_labels, as_numbers
+from skepi.data.columns import all_used, as_labels, as_numbers
 from skepi.data.labels import crossed, match_labels, refuse_identifiers
 from skepi.data.matrix import Column, as_matrix, check_width
 from skepi.data.seasons import Months
@@ -182,7 +182,7 @@ def _labels(expression: Expression, values: Any) -> pd.Categorical:
     values = plain(values)
     if values.ndim != 1:
         raise SkepiError(f"{expression.text!r} must give one label for each row.")
-    if expression.code is None and isinstance(values, pd.Categorical) and _all_used(values):
+    if expression.code is None and isinstance(values, pd.Categorical) and all_used(values):
         return values  # as it was read
     labels = as_labels(values, expression.text)
     if n_missing := (labels.codes < 0).sum():
@@ -191,11 +191,6 @@ def _labels(expression: Expression, values: Any) -> pd.Categorical:
             "or wrap it in category() to give those rows a level of their own."
         )
     return labels
-
-
-def _all_used(labels: pd.Categorical) -> bool:
-    counts = np.bincount(labels.codes.astype(np.intp) + 1, minlength=len(labels.categories) + 1)
-    return bool(counts[0] == 0 and counts[1:].all())
 
 
 def _numbers(expression: Expression, values: Any) -> Floats:
