@@ -31,7 +31,7 @@ def public_objects():
 def own_methods(kind):
     """Those that skepi defines, as opposed to scikit-learn."""
     methods = [pair for pair in inspect.getmembers(kind, callable) if pair[0][0] != "_"]
-    methods = [pair for pair in methods if pair[0] != "set_params"]
+    methods = [pair for pair in methods if pair[0] not in ("set_params", "set_output")]
     return {name for name, method in methods if method.__module__.startswith("skepi")}
 
 
