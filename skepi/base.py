@@ -191,7 +191,9 @@ class AdjustedRegressor(RegressorMixin, AdjustedEstimator):
 
     def _read_exposures(self, X: TableLike) -> tuple[ModelFrame, Floats]:
         tables = self._tables(X)
-        frame = ModelFrame.read(self._specification.exposure_variables, tables).complete()
+        specification = self._specification
+        variables = specification.exposure_variables
+        frame = ModelFrame.read(variables, tables, specification.lag_date).complete()
         return frame, self._specification.exposures_of(frame)
 
     def __sklearn_tags__(self) -> Tags:
@@ -211,6 +213,7 @@ class EffectModel(AdjustedRegressor):
     dispersion: str | float = "pearson"
     dependence = "auto"
     cluster: str | None = None
+    _takes_terms = False
     _finding: Finding
 
     @checked_fit
@@ -244,7 +247,12 @@ class EffectModel(AdjustedRegressor):
     def _fit(self, tables: Tables) -> Self:
         family = FAMILIES[check_choice("family", self.family, FAMILIES)]
         specification = Specification.of(
-            tables, self.exposures, self.adjust, self.date, cluster=self.cluster
+            tables,
+            self.exposures,
+            self.adjust,
+            self.date,
+            cluster=self.cluster,
+            takes_terms=self._takes_terms,
         ).with_dependence(tables, self.dependence, of_counts=family is Poisson)
         return self._fit_frame(tables["X"], specification, specification.read(tables))
 
@@ -286,7 +294,7 @@ class EffectModel(AdjustedRegressor):
     def predict_rate_ratio(self, X: TableLike) -> Floats:
         """For counts: the exposures' effect alone, NaN for incomplete rows."""
         frame, exposures = self._read_exposures(X)
-        columns = self._finding.columns(exposures)
+        columns = self._finding.columns(exposures) - self._finding.baseline
         return frame.in_place(np.exp(self._model.of_columns.estimates(columns)))
 
     def diagnostics(self) -> pd.Series:

@@ -49,40 +49,46 @@ class CityResults(Generic[_Result]):
     @classmethod
     def of(
         cls,
-        work: Callable[[Any, ModelFrame], _Result],
-        cities: Mapping[Any, ModelFrame],
-        n_jobs: Any = None,
+        work: Callable[[Any, Any], _Result],
+        cities: Mapping[Any, Any],
+        n_jobs: int | None = None,
+        *,
+        called: str = "city",
+        forgives: type[SkepiError] = TooFewDaysError,
     ) -> "CityResults[_Result]":
-        """Errors and warnings name their city. One with too few days is left out."""
-        jobs = (delayed(_attempt)(work, city, frame) for city, frame in cities.items())
+        """Errors and warnings name their city. One with an error that is forgiven is left out."""
+        jobs = (delayed(_attempt)(work, city, own, forgives) for city, own in cities.items())
         outcomes = dict(zip(cities, Parallel(n_jobs)(jobs), strict=True))
-        left_out = {c: str(o) for c, (o, _) in outcomes.items() if isinstance(o, TooFewDaysError)}
+        left_out = {c: str(o) for c, (o, _) in outcomes.items() if isinstance(o, SkepiError)}
         if len(left_out) == len(cities):
             city, reason = next(iter(left_out.items()))
-            raise TooFewDaysError(f"No city can be analysed. In city {city!r}: {reason}")
+            raise forgives(f"No {called} can be analysed. In {called} {city!r}: {reason}")
         for city, reason in left_out.items():
-            warn(f"City {city!r} is left out, with its {cities[city].n_given} rows. {reason}")
+            warn(
+                f"{called.capitalize()} {city!r} is left out, with its {cities[city].n_given} rows. "
+                f"{reason}"
+            )
         kept = {city: outcome for city, outcome in outcomes.items() if city not in left_out}
-        _warn_once_a_kind({city: caught for city, (_, caught) in kept.items()})
+        _warn_once_a_kind({city: caught for city, (_, caught) in kept.items()}, called)
         return cls({city: result for city, (result, _) in kept.items()}, left_out)
 
 
 def _attempt(
-    work: Callable[[Any, ModelFrame], Any], city: Any, frame: ModelFrame
+    work: Callable[[Any, Any], Any], city: Any, rows: Any, forgives: type[SkepiError]
 ) -> tuple[Any, list[Any]]:
     """Warnings are handed back, since those of another process would be lost."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
-            outcome = work(city, frame)
-        except TooFewDaysError as error:
+            outcome = work(city, rows)
+        except forgives as error:
             outcome = error
         except SkepiError as error:
             raise SkepiError(f"In city {city!r}: {error}") from error
     return outcome, [(str(warning.message), warning.category) for warning in caught]
 
 
-def _warn_once_a_kind(caught: Mapping[Any, list[Any]]) -> None:
+def _warn_once_a_kind(caught: Mapping[Any, list[Any]], called: str) -> None:
     kinds: dict[tuple[str, Any], dict[Any, str]] = {}
     for city, raised in caught.items():
         for message, category in raised:
@@ -90,4 +96,4 @@ def _warn_once_a_kind(caught: Mapping[Any, list[Any]]) -> None:
     for (_, category), messages in kinds.items():
         first, *others = messages
         likewise = f" Likewise in {listed(others)}." if others else ""
-        warn(f"In city {first!r}: {messages[first]}{likewise}", category)
+        warn(f"In {called} {first!r}: {messages[first]}{likewise}", category)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,6 +41,10 @@ class Study:
         The groups of rows that are independent of each other.
     serial : bool
         Whether nearby days are correlated. Without ``dates``, the rows are in time order.
+    steady_confounders : callable
+        If confounders have lags: the same, had each day's values held on its earlier days.
+    curves : list of Curve
+        If some exposure is a term, such as a spline: how each makes its columns of ``exposures``.
     """
 
     frame: ModelFrame
@@ -56,6 +60,8 @@ class Study:
     dates: Dates | None = None
     clusters: pd.Categorical | None = None
     serial: bool = True
+    steady_confounders: Callable[[], Matrix] | None = None
+    curves: list[Any] = field(default_factory=list)
 
     @classmethod
     def of_rows(cls, frame: ModelFrame) -> "Study":

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from skepi.data.codes import refuse_date_code
 from skepi.data.columns import as_covariate, as_labels, as_numbers
 from skepi.data.dates import as_dates
+from skepi.data.lagged import History
 from skepi.data.seasons import Months
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError
@@ -18,13 +19,15 @@ DATE_TEXT = re.compile(r"\d+[-/.]\d+[-/.]\d+.*")
 
 
 class Variable(NamedTuple):
-    """A column, and how a model uses it. A date with ``months`` admits only rows in them."""
+    """A column, and how a model uses it. A date with ``months`` admits only rows in them,
+    and a number with a ``history`` comes with its earlier days."""
 
     name: str
     role: Role
     source: str = "X"
     optional: bool = False
     months: Months | None = None
+    history: History | None = None
 
     @property
     def label(self) -> str:

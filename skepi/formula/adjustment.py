@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from skepi._estimator import Estimator
+from skepi._parameters import check_count
 from skepi.data.frame import ModelFrame
 from skepi.data.seasons import check_season, month_starts
 from skepi.data.series import DatedArray, find_series_dates
@@ -58,11 +59,13 @@ class Adjustment(Estimator):
         date: str = "date",
         *,
         temperature: str | None = None,
+        temperature_lag: int = 21,
+        by: str | None = None,
         dew_point: str | None = None,
         extra: str | Sequence[str] = (),
         offset: str | None = None,
     ) -> Self:
-        """The time-stratified case-crossover model of Gass et al. (2015).
+        """The time-stratified case-crossover model, with three weeks of temperature.
 
         Days are matched on year, month and weekday, and a day-of-year spline with two inner knots
         takes up the season within a month.
@@ -72,25 +75,38 @@ class Adjustment(Estimator):
         date : str
             The date column.
         temperature : str, optional
-            A column that gets a cubic in each season. The paper has the 3-day mean of the maximum.
+            A daily temperature, best the mean. It gets a ``distributed_lag``, so the first 21 days
+            of each series are lost.
+        temperature_lag : int
+            The days that its effect lasts. 0 gives the terms of Gass et al. (2015), a cubic in
+            each season, for a temperature that is already averaged or is not known daily.
+        by : str, optional
+            The column that tells stacked places or subgroups apart. Each gets its own strata and
+            its own curves.
         dew_point : str, optional
-            A column that gets a cubic. The paper has the 3-day mean of the dew point.
+            A column that gets a cubic. Gass et al. have the 3-day mean of the dew point.
         extra : str or list of str, optional
             More formula terms.
         offset : str, optional
 
         Examples
         --------
-        >>> Adjustment.case_crossover(temperature="tmax_ma3").formula
-        'poly(tmax_ma3, 3) * season(date) + ns(day_of_year(date), 3)'
+        >>> Adjustment.case_crossover(temperature="tmean").formula
+        'distributed_lag(tmean, 21) + ns(day_of_year(date), 3)'
         """
-        date = quoted(date)
+        date, lag = quoted(date), check_count("temperature_lag", temperature_lag, least=0)
+        each, within = (f"C({quoted(by)}):", f", by={quoted(by)}") if by else ("", "")
+        weather = temperature and f"distributed_lag({quoted(temperature)}, {lag}{within})"
+        if temperature and not lag:
+            weather = f"poly({quoted(temperature)}, 3) * season({date})"
+            weather = f"({weather})" if by else weather
         terms = [
-            temperature and f"poly({quoted(temperature)}, 3) * season({date})",
+            weather,
             dew_point and f"poly({quoted(dew_point)}, 3)",
             f"ns(day_of_year({date}), 3)",
         ]
-        strata = f"year({date}):month({date}):weekday({date})"
+        terms = [term and each + term for term in terms]
+        strata = f"{quoted(by) + ':' if by else ''}year({date}):month({date}):weekday({date})"
         return cls(_formula(terms, extra), strata=strata, offset=offset)
 
     @classmethod

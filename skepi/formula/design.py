@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import encode_contrasts
 
-from skepi._arrays import Floats
+from skepi._arrays import Floats, Matrix
 from skepi.data.columns import all_used, as_labels, as_numbers
 from skepi.data.labels import crossed, match_labels, refuse_identifiers
+from skepi.data.lagged import Lagged
 from skepi.data.matrix import Column, as_matrix, check_width
 from skepi.data.seasons import Months
 from skepi.data.study import Study, Term
@@ -63,7 +64,10 @@ class Design:
     @property
     def date(self) -> str | None:
         """The first column that is used as a date."""
-        return next((v.name for v in self.variables if v.role == "date"), None)
+        named = (
+            v.name if v.role == "date" else v.history and v.history.date for v in self.variables
+        )
+        return next(filter(None, named), None)
 
     @property
     def months(self) -> Months | None:
@@ -77,8 +81,14 @@ class Design:
             yield self.offset
 
     def fit(self, study: Study) -> tuple["Design", Study]:
-        """Learn knots and levels from complete rows. Date splines keep their knots per year."""
+        """Learn knots and levels from complete rows. Date splines keep their knots per year.
+
+        As in R, rows that lack only an earlier day still count towards a spline's knots.
+        """
         memory = {e: self.memory.get(e, _Memory()).carried() for e in self._expressions()}
+        if (wider := study.frame.before_lags) is not None:
+            for expression in [e for e in memory if (e.code or "").startswith("ns(")]:
+                expression.evaluate(wider.readings, memory[expression].state)
         fitted = replace(self, memory=memory)
         return fitted, fitted.apply(study)
 
@@ -102,15 +112,20 @@ class Design:
             terms.append(self._described(term, slice(len(names), len(names) + len(own)), readings))
             names += own
             columns += own.values()
-        offset = self.offset
+        offset, lagged = self.offset, any(v.history for v in self.confounder_variables)
         return replace(
             study,
             confounders=as_matrix(columns, n_rows),
             confounder_names=names,
             terms=terms,
+            steady_confounders=partial(self._steady, study) if lagged else None,
             strata=crossed([_labels(e, self._evaluate(e, readings, n_rows)) for e in self.strata]),
             offset=_numbers(offset, self._evaluate(offset, readings, n_rows)) if offset else None,
         )
+
+    def _steady(self, study: Study) -> Matrix:
+        readings = {v: x.steady() if v.history else x for v, x in study.frame.readings.items()}
+        return self.apply(replace(study, frame=replace(study.frame, readings=readings))).confounders
 
     def _described(self, term: Factors, columns: slice, readings: Readings) -> Term:
         axes = (axis for factor in term for axis in factor.axes or (factor,))
@@ -141,6 +156,8 @@ class Design:
 
 def _axis_values(axis: Expression, readings: Readings) -> np.ndarray | pd.Categorical:
     values = axis.evaluate(readings, {})
+    if isinstance(values, Lagged):
+        return values.current
     if isinstance(values, pd.Categorical):  # missing where category() keeps the row
         return values
     return _labels(axis, values) if _is_categorical(values) else np.asarray(values)

@@ -12,12 +12,13 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 from skepi.formula import terms
+from skepi.formula.cross_basis import distributed_lag
 
 SEASON_TERMS = {"season_year", "day_of_season"}
 DATE_CATEGORIES = {"year", "month", "weekday", "season_year"}  # numbers inside other code
 DATE_TERMS = {*SEASON_TERMS, *DATE_CATEGORIES, "day_of_year", "season", "holiday"}
 _BASES = {"poly", "bs", "cr", "cc", "scale", "center"}
-STATEFUL = {*_BASES, "ns", "day_of_season"}
+STATEFUL = {*_BASES, "ns", "day_of_season", "distributed_lag"}
 TAKE_ARRAYS = {*DATE_TERMS, *STATEFUL, "C", "category"}  # the rest are given a pandas Series
 TAKE_MISSING = {"category", ".fillna", ".isna", ".notna", "np.isnan", "np.nan_to_num"}
 CONDITIONS = {".isin", ".between", ".isna", ".notna", "np.isin", "np.isnan", "np.isfinite"}
@@ -49,6 +50,7 @@ SCOPE: dict[str, object] = {
     **{name: getattr(terms, name) for name in (*DATE_TERMS, "ns", "category", "remembered")},
     **{name: partial(terms.mended, TRANSFORMS[name]) for name in _BASES},
     "bs": partial(terms.mended, TRANSFORMS["bs"], extrapolation="extend"),
+    "distributed_lag": distributed_lag,
     "C": terms.factor,
     "np": np,
     "pd": SimpleNamespace(

@@ -13,7 +13,9 @@ from typing import Any, NoReturn
 import formulaic
 from formulaic.parser import DefaultFormulaParser
 
+from skepi._parameters import check_count
 from skepi.data.codes import is_code
+from skepi.data.lagged import History
 from skepi.data.seasons import check_season
 from skepi.data.variables import DATE_TEXT, Role, Variable
 from skepi.exceptions import SkepiError
@@ -30,7 +32,7 @@ _ADVICE = {
     "strata": "Give them to Adjustment as strata=.",
     "s": "For a smooth term, write a natural spline such as ns(x, 4).",
     "pd.qcut": "Add the column to X first, or use pd.cut with fixed edges.",
-    "crossbasis": "Add lags or moving averages with skepi.preprocessing, and give each its ns().",
+    "crossbasis": "Write distributed_lag(x, 21).",
 }
 _R_OPERATORS = {
     "%in%": "For x nested in g, write x:g. For membership, write I(x.isin([6, 7, 8])).",
@@ -243,6 +245,15 @@ class _Aliaser(ast.NodeTransformer):
         return node
 
     def _arguments(self, node: ast.Call, function: str) -> None:
+        if function == "distributed_lag":
+            if node is not self.root:
+                raise SkepiError(f"{ast.unparse(node)} cannot stand inside other code.")
+            node.args = [_code(self._alias(_with_history(node)))]
+            node.keywords = [w for w in node.keywords if w.arg not in ("lag", "date", "by")]
+            node.keywords = [self.visit(word) for word in node.keywords]
+            if len(self.variables) > 1:
+                raise SkepiError("The options of distributed_lag() must be written out as values.")
+            return
         if function in functions.SEASON_TERMS:
             node.args[0] = _code(self._alias(_date_in_season(node)))
             return
@@ -304,6 +315,27 @@ def _date_in_season(node: ast.Call) -> Variable:
         f"{ast.unparse(node)} needs a date column and its months written out, as in "
         f"{ast.unparse(node.func)}(date, (5, 6, 7, 8, 9))."
     )
+
+
+def _with_history(node: ast.Call) -> Variable:
+    """The lag and the columns are read here, since days are looked up before any row is dropped."""
+    given = dict(zip(("x", "lag", "more"), node.args, strict=False))
+    given |= {str(word.arg): word.value for word in node.keywords}
+
+    def columns(argument: str) -> list[Any]:
+        nodes = getattr(given[argument], "elts", [given[argument]]) if argument in given else []
+        return [n.value if isinstance(n, ast.Constant) else _column_name(n) for n in nodes]
+
+    x, date, by = columns("x"), columns("date"), columns("by")
+    named = len(x) == 1 and len(date) < 2 and all(isinstance(name, str) for name in x + date + by)
+    if not named or "more" in given or not isinstance(lag := given.get("lag"), ast.Constant):
+        raise SkepiError(
+            f"{ast.unparse(node)} needs a column and a number of days, with any options by name, "
+            "as in distributed_lag(temperature, 21, by=city)."
+        )
+    n_days = check_count("The lag of distributed_lag()", lag.value, 1, 366)
+    history = History(n_days, next(iter(date), None), tuple(map(str, by)))
+    return Variable(str(x[0]), "number", history=history)
 
 
 def _code(text: str) -> ast.expr:

@@ -11,13 +11,16 @@ from skepi._parameters import check_choice, check_names
 from skepi.data.fit_params import FitParams, match_fit_params
 from skepi.data.frame import ModelFrame
 from skepi.data.inputs import ADJUSTMENT_PARAMS, Tables, one_column
+from skepi.data.lagged import has_lag_columns
 from skepi.data.seasons import Months, check_months
 from skepi.data.series import find_series_dates
 from skepi.data.study import Study
+from skepi.data.table import Table
 from skepi.data.variables import OUTCOME, Variable
 from skepi.exceptions import SkepiError, listed
 from skepi.formula.adjustment import Adjustment
 from skepi.formula.design import Design
+from skepi.formula.exposures import ExposureTerms
 
 _WEIGHT = Variable("sample_weight", "number", "sample_weight")
 _FOUND_DATE = Variable("date", "date", "found")
@@ -40,6 +43,8 @@ class Specification:
     finds_dates: bool = False  # whether to look for the days of a series, if no date is read
     serial: bool = True  # whether rows are days, which their neighbours resemble
     cluster: str | None = None
+    terms: ExposureTerms | None = None  # if some exposures are terms rather than columns
+    lag_date: str | None = None  # by which earlier days are looked up
 
     @classmethod
     def of(
@@ -51,6 +56,7 @@ class Specification:
         by: str | int | None = None,
         months: Iterable[int] | None = None,
         cluster: str | int | None = None,
+        takes_terms: bool = False,
     ) -> Self:
         """Settle the columns from an estimator's parameters and its training data."""
         table, design = tables["X"], _design_of(adjust, tables)
@@ -67,13 +73,17 @@ class Specification:
             )
         by = None if by is None else one_column(table, by, "by")
         cluster = None if cluster is None else one_column(table, cluster, "cluster")
-        if exposures is None:
+        terms = ExposureTerms.of(table, exposures, allowed=takes_terms)
+        if terms is not None:
+            names, date = terms.texts, date or terms.design.date
+        elif exposures is None:
             names = [name for name in table.names if name not in (date, by, cluster)]
         else:
             names = table.select(exposures)
         if not names:
             raise SkepiError("No exposure was selected. Name at least one column in exposures=.")
-        return cls(names, date, design, by, _months_modelled(months, date, design), cluster=cluster)
+        months = _months_modelled(months, date, design)
+        return cls(names, date, design, by, months, cluster=cluster, terms=terms, lag_date=date)
 
     def with_dependence(self, tables: Tables, dependence: str, *, of_counts: bool) -> Self:
         """Settle how rows depend on each other. By default, dated rows and counts are a series."""
@@ -89,6 +99,7 @@ class Specification:
             dependence == "serial"
             or of_counts
             or self.date is not None
+            or any(_looked_up(v, tables["X"]) for v in self.variables(tables))
             or any(other.row_dates is not None for other in tables.values())
             or any(v.read(tables["X"]).dtype.kind == "M" for v in arguments)
         )
@@ -98,7 +109,7 @@ class Specification:
     def read(self, tables: Tables) -> ModelFrame:
         """The columns that are needed, with their incomplete rows still in place."""
         match_fit_params(self.design.variables, tables)
-        frame = ModelFrame.read(self.variables(tables), tables)
+        frame = ModelFrame.read(self.variables(tables), tables, self.lag_date, self.by)
         if self.finds_dates and self.dates_of(frame) is None:
             found = find_series_dates(tables)
             frame.readings.update({} if found is None else {_FOUND_DATE: found})
@@ -109,8 +120,9 @@ class Specification:
         # A model keeps its study, so the arrays must not be views of data that the user may edit.
         frame = _with_weight(frame.usable()).copy()
         _refuse_outcome_as_predictor(frame, self.outcome)
-        design, study = self.design.fit(self._unadjusted(frame))
-        return replace(self, design=design), study
+        fitted = self if self.terms is None else replace(self, terms=self.terms.fit(frame))
+        design, study = self.design.fit(fitted._unadjusted(frame))
+        return replace(fitted, design=design), study
 
     def study(self, frame: ModelFrame) -> Study:
         """The study of the usable rows, with the adjustment learned afresh on them."""
@@ -122,6 +134,8 @@ class Specification:
 
     @property
     def exposure_variables(self) -> list[Variable]:
+        if self.terms is not None:
+            return self.terms.design.variables
         return [Variable(name, "number", optional=self.takes_gaps) for name in self.exposures]
 
     def variables(self, tables: Tables) -> list[Variable]:
@@ -137,6 +151,8 @@ class Specification:
         return variables
 
     def exposures_of(self, frame: ModelFrame) -> Floats:
+        if self.terms is not None:
+            return self.terms.columns(frame)
         none = np.empty((len(frame.rows), 0))
         return np.column_stack([none, *(frame.readings[v] for v in self.exposure_variables)])
 
@@ -169,12 +185,18 @@ class Specification:
             Study.of_rows(frame),
             y=frame.readings.get(self.outcome, np.empty(0)),
             exposures=self.exposures_of(frame),
-            exposure_names=self.exposures,
+            exposure_names=self.exposures if self.terms is None else self.terms.names,
+            curves=[] if self.terms is None else self.terms.curves,
             weights=frame.readings.get(_WEIGHT),
             dates=self.dates_of(frame),
             clusters=frame.readings[Variable(self.cluster, "label")] if self.cluster else None,
             serial=self.serial,
         )
+
+
+def _looked_up(variable: Variable, table: Table) -> bool:
+    history = variable.history
+    return history is not None and not has_lag_columns(table, variable.name, history.lag)
 
 
 def _with_weight(frame: ModelFrame) -> ModelFrame:
@@ -184,7 +206,8 @@ def _with_weight(frame: ModelFrame) -> ModelFrame:
         return frame
     if (weights < 0).any() or not weights.any():
         raise SkepiError("sample_weight must not be negative, nor zero on every usable row.")
-    return frame.take(weights > 0, {"zero weight": int((weights == 0).sum())})
+    kept = frame.take(weights > 0, {"zero weight": int((weights == 0).sum())})
+    return replace(kept, before_lags=frame.before_lags)
 
 
 def _design_of(adjust: Adjustment | None, tables: Tables) -> Design | FitParams:

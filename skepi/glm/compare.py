@@ -53,9 +53,12 @@ def compare_adjustments(
     """
     named = _named(adjustments)
     tables = tables_of(Table(X), y=required(y))
-    protocols = [Specification.of(tables, exposures, adjust, date) for adjust in named.values()]
+    protocols = [
+        Specification.of(tables, exposures, adjust, date, takes_terms=True)
+        for adjust in named.values()
+    ]
     variables = [v for specification in protocols for v in specification.variables(tables)]
-    common = ModelFrame.read(variables, tables).usable()
+    common = ModelFrame.read(variables, tables, date).usable()
     date = next((specification.date for specification in protocols if specification.date), None)
     models = [
         AdjustedPoissonRegressor()._fit_frame(

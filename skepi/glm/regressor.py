@@ -1,10 +1,12 @@
 """Regressions of counts, of yes/no outcomes and of measurements, adjusted for confounders."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from skepi._parameters import check_names
 from skepi.formula import Adjustment
 from skepi.glm.slopes import AdjustedGLM
 from skepi.inference.diagnostics import attributable
@@ -15,12 +17,14 @@ class AdjustedPoissonRegressor(AdjustedGLM):
     """Quasi-Poisson regression of daily counts on exposures, adjusted for confounders.
 
     With strata it is the conditional Poisson model, which equals a case-crossover analysis.
-    ``predict_rate_ratio`` is relative to a day with every exposure at zero.
+    ``predict_rate_ratio`` is relative to a day with every exposure at zero, and every curve at its
+    point of least risk.
 
     Parameters
     ----------
     exposures : str, int, list or column selector, optional
         The exposure columns of X. By default all of them; with ``adjust`` they must be named.
+        One may be a term, such as ``"ns(temp, 4)"`` or ``"distributed_lag(temp, 21)"``.
     adjust : Adjustment, optional
         Confounders, strata and an offset from the columns of X. Or pass them to ``fit``.
     date : str, optional
@@ -77,14 +81,27 @@ class AdjustedPoissonRegressor(AdjustedGLM):
         )
         self.dispersion = dispersion
 
-    def attributable(self, confidence_level: float = 0.95, *, baseline: Any = 0) -> pd.DataFrame:
+    def attributable(self, confidence_level: float = 0.95, *, baseline: Any = None) -> pd.DataFrame:
         """The events, and their fraction, due to each exposure and to ``"all"`` together.
 
         They are those that would not have happened had the exposure been at ``baseline`` on every
         day used: a number, or a dict by exposure with 0 for the rest. Days below it count too.
+
+        If an exposure is a curve or has lags, rows are indexed by exposure and ``part``, and there
+        is no "all". A curve's baseline is by default its point of least risk: "cold" is the part
+        below that, "heat" the part above, and "total" both.
         """
         check_is_fitted(self)
-        levels = by_exposure(baseline, "baseline", self.exposures_, 0)
+        if self._finding.study.curves:
+            names = [curve.name for curve in self._finding.curves]
+            given = baseline if isinstance(baseline, Mapping) else dict.fromkeys(names, baseline)
+            check_names("baseline", given, names, "exposures")
+            tables = {}
+            for name, response in zip(names, self._finding.responses, strict=True):
+                table = response.attributable(given.get(name), confidence_level)
+                tables[name] = table.loc[["total"]] if response.curve.is_line else table
+            return pd.concat(tables, names=["exposure"])
+        levels = by_exposure(0 if baseline is None else baseline, "baseline", self.exposures_, 0)
         table = attributable(self._model, self._model.columns - levels, confidence_level)
         states = [f"{name} = {x:g}" for name, x in zip(self.exposures_, levels, strict=True)]
         table["relative_to"] = [*states, ", ".join(states)]

@@ -1,7 +1,8 @@
-"""What the three regressions share: a slope for each exposure."""
+"""What the three regressions share: a slope or a curve for each exposure."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
 from skepi._estimator import checked_fit
+from skepi._parameters import check_names
 from skepi.base import EffectModel
 from skepi.data.inputs import required, training_tables
 from skepi.data.study import Study
@@ -18,28 +20,47 @@ from skepi.data.table import Table, TableLike
 from skepi.exceptions import SkepiError, listed
 from skepi.families import Family
 from skepi.formula import Adjustment
+from skepi.formula.curve import Curve
 from skepi.inference.finding import Finding
 from skepi.inference.model import AdjustedFit
 from skepi.inference.plot import ForestDisplay
-from skepi.inference.steps import interquartile_ranges, steps_of
+from skepi.inference.response import Response
+from skepi.inference.summary import chosen_exposure, joined, spell_step, steps_for, summary_rows
 
 
 @dataclass(frozen=True)
 class Slopes(Finding):
-    exposures: list[str]
+    study: Study
 
     def columns(self, exposures: Floats) -> Floats:
         return exposures
 
     @property
     def names(self) -> list[str]:
-        return self.exposures
+        return self.study.exposure_names
+
+    @cached_property
+    def responses(self) -> list[Response]:
+        return [Response(curve, self.model) for curve in self.curves]
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        return self.study.curves or super().curves
+
+    @property
+    def baseline(self) -> Floats:
+        """The columns with every curve at its point of least risk, and every line at 0."""
+        at = [
+            r.curve.contrasts(r.curve.basis(np.array([r.reference(None)]))) for r in self.responses
+        ]
+        return np.sum(at, axis=0)
 
 
 class AdjustedGLM(EffectModel):
     """A regression on the exposures as they are. A subclass names its ``family``."""
 
-    _takes_weights = True
+    _takes_weights = _takes_terms = True
+    _finding: Slopes
 
     def __init__(
         self,
@@ -97,7 +118,8 @@ class AdjustedGLM(EffectModel):
         """Each exposure's ``rate_ratio``, ``odds_ratio`` or ``difference``, with the others fixed.
 
         ``lower``, ``upper`` and ``p_value`` allow for dependence between rows, one exposure at a
-        time. The ``naive_`` columns are the conventional figures.
+        time. The ``naive_`` columns are the conventional figures. A curve has two rows, for its
+        1st and 99th percentiles against its point of least risk. Effects are summed over lags.
 
         Parameters
         ----------
@@ -107,16 +129,66 @@ class AdjustedGLM(EffectModel):
             with 1 for the rest; "iqr" is the interquartile range on the rows used.
         """
         check_is_fitted(self)
-        ranges = interquartile_ranges(self._model.columns) if isinstance(per, str) else np.empty(0)
-        steps = steps_of(per, self.exposures_, ranges)
-        table = self._model.effects(np.diag(steps)).table(confidence_level)
-        table.insert(0, "per", steps)
-        table.insert(1, self._model.family.size, len(self._model.columns))
-        table["relative_to"] = [
-            f"{abs(x):g} unit{'s' * (abs(x) != 1)} {'less' if x > 0 else 'more'}"
-            for x in steps.tolist()
-        ]
-        return table.set_axis(pd.Index(self.exposures_, name="exposure"))
+        finding, family = self._finding, self._model.family
+        steps = steps_for(per, finding.curves)
+        if finding.study.curves:
+            pairs = zip(finding.responses, steps.tolist(), strict=True)
+            table = joined([summary_rows(one, step, confidence_level) for one, step in pairs])
+        else:  # all the slopes at once
+            table = self._model.effects(np.diag(steps)).table(confidence_level)
+            table.insert(0, "per", steps)
+            table["relative_to"] = [*map(spell_step, steps.tolist())]
+            table.index = pd.Index(finding.names, name="exposure")
+        table.insert(table.columns.get_loc(family.measure), family.size, len(family.y))
+        return table
+
+    def exposure_response(
+        self,
+        at: ArrayLike | None = None,
+        reference: float | None = None,
+        *,
+        exposure: str | None = None,
+        confidence_level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The effect along one exposure, summed over its lags, with the others fixed.
+
+        Parameters
+        ----------
+        at : float or array-like, optional
+            Values of the exposure. By default 101, evenly spaced over its range.
+        reference : float, optional
+            The value to compare with. By default the point of least risk, or 0 for a line.
+            ``lower`` and ``upper`` then allow for that choice.
+        exposure : str, optional
+            The column, if several exposures are curved.
+        confidence_level : float
+        """
+        return self._response(exposure).exposure_response(at, reference, confidence_level)
+
+    def lag_response(
+        self,
+        at: ArrayLike | None = None,
+        reference: float | None = None,
+        *,
+        exposure: str | None = None,
+        confidence_level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The effect at each lag of one day's exposure, for each value in ``at``.
+
+        By default those are the 1st and 99th percentiles. The rest is as in ``exposure_response``.
+        """
+        return self._response(exposure).lag_response(at, reference, confidence_level)
+
+    def minimum_risk(
+        self, *, exposure: str | None = None, confidence_level: float = 0.95
+    ) -> pd.DataFrame:
+        """The ``value`` and the whole ``percentile``, from 1 to 99, at which a curve is lowest.
+
+        ``lower`` and ``upper`` come from draws of the curve.
+        """
+        response = self._response(exposure)
+        index = pd.Index([response.curve.name], name="exposure")
+        return pd.DataFrame([response.minimum_risk(confidence_level)], index)
 
     def contrast(self, a: Any, b: Any, confidence_level: float = 0.95) -> pd.DataFrame:
         """The effect of the exposures ``a`` relative to ``b``.
@@ -146,26 +218,29 @@ class AdjustedGLM(EffectModel):
 
     def _find(self, study: Study, family: Family, dispersion: float | None) -> Slopes:
         model = AdjustedFit.of(study, family, study.exposures, dispersion)
-        return Slopes(model, study.exposure_names)
+        return Slopes(model, study)
+
+    def _response(self, exposure: str | None) -> Response:
+        check_is_fitted(self)
+        return self._finding.responses[chosen_exposure(self._finding.curves, exposure)]
 
     def _scenarios(self, given: Any, role: str) -> tuple[set[str], Floats]:
-        """The exposures that are named, and all exposures, with the others at zero."""
+        """The exposures that are named, and the columns that they make if held over all lags."""
+        curves = self._finding.curves
+        names = [curve.name for curve in curves]
         if isinstance(given, Mapping | pd.Series):
-            self._specification.check_exposures(given.keys(), role)
+            check_names(role, given.keys(), names, "exposures")
             lengths = {len(values) for _, values in given.items() if np.ndim(values)}
             if len(lengths) > 1:
                 raise SkepiError(f"The lists in {role} must all have the same length.")
             given = pd.DataFrame(dict(given), index=None if lengths else [0])
         table = Table(np.reshape(given, (1, -1)) if np.ndim(given) < 2 else given, role)
-        if not table.named and len(table.names) == len(self.exposures_):
-            table.names = self.exposures_
-        named = set(self.exposures_) & set(table.names)
-        if not named:
-            raise SkepiError(
-                f"{role} must give values for the exposures {listed(self.exposures_)}."
-            )
-        zeros = np.zeros(table.n_rows)
-        values = np.array([table.numbers(n) if n in named else zeros for n in self.exposures_]).T
-        if np.isnan(values).any():
+        if not table.named and len(table.names) == len(names):
+            table.names = names
+        values = {name: table.numbers(name) for name in names if name in table.names}
+        if not values:
+            raise SkepiError(f"{role} must give values for the exposures {listed(names)}.")
+        if np.isnan([*values.values()]).any():
             raise SkepiError(f"{role} has missing values, so its effect is undefined.")
-        return named, values
+        columns = [c.contrasts(c.basis(values[c.name])) for c in curves if c.name in values]
+        return {*values}, np.sum(columns, axis=0)

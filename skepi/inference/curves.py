@@ -24,6 +24,7 @@ def confounder_curves(model: AdjustedFit, confidence_level: float) -> pd.DataFra
 def curves_of(study: Study, ratios: Callable[[Floats], pd.DataFrame]) -> pd.DataFrame:
     """``ratios`` gives the effects and their limits, as its first columns, for some steps."""
     curves = []
+    confounders = study.steady_confounders() if study.steady_confounders else study.confounders
     for axes in {frozenset(term.axes): term.axes for term in study.terms}.values():
         if any(axes.keys() < term.axes.keys() for term in study.terms):
             continue  # drawn with the interaction that holds it
@@ -34,7 +35,7 @@ def curves_of(study: Study, ratios: Callable[[Floats], pd.DataFrame]) -> pd.Data
             continue
         values = pd.DataFrame({name: read() for name, read in axes.items()})
         for labels, rows, reference in _points(values):
-            points = dense(study.confounders[np.append(rows, reference)])
+            points = dense(confounders[np.append(rows, reference)])
             steps = (points[:-1] - points[-1]) * chosen
             curves.append(labels.join(ratios(steps).iloc[:, :3]))
     if not curves:

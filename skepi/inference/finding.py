@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats
+from skepi.formula.curve import Curve
 from skepi.inference.model import ColumnsFit
 from skepi.inference.selection import SearchCorrection
 
@@ -24,6 +27,20 @@ class Finding(ABC):
     @abstractmethod
     def names(self) -> list[str]:
         """What messages call the effects that are reported."""
+
+    @property
+    def baseline(self) -> Floats:
+        """The columns of the row that rate ratios are relative to."""
+        return np.zeros((1, self.model.columns.shape[1]))
+
+    @cached_property
+    def curves(self) -> list[Curve]:
+        """Each effect that is reported, as a line in its column."""
+        model, names = self.model, self.names
+        y = model.family.y * model.family.sample_weight
+        return [
+            Curve.line(n, model.columns[:, j].copy(), y, j, len(names)) for j, n in enumerate(names)
+        ]
 
     def attributes(self) -> dict[str, object]:
         """The estimator's fitted attributes."""

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import null_space
+from scipy.linalg import eigh, null_space
 
 from skepi._arrays import TINY, Floats, Ints
 from skepi.data.labels import match_labels
@@ -129,16 +129,31 @@ class ColumnsFit(ABC):
             tails if self._has_long_tails else None,
         )
 
+    def naive_covariance(self, contrasts: Floats) -> Floats:
+        directions = self.of_columns.directions(contrasts)
+        return self.dispersion * directions.T @ self.fit.solve(directions)
+
     def covariance(self, contrasts: Floats) -> Floats:
         """Its diagonal gives the standard errors of ``effects``."""
-        fit, se = self.of_columns, self.effects(contrasts).se
-        shape: Floats
         if isinstance(self.noise, IndependentNoise):
-            shape = (directions := fit.directions(contrasts)).T @ fit.solve(directions)
+            shape = self.naive_covariance(contrasts)
         else:
-            shape = self.noise.covariance(fit.influence(contrasts))
-        scale = se / np.sqrt(np.abs(np.diagonal(shape)) + TINY)
+            shape = self.noise.covariance(self.of_columns.influence(contrasts))
+        scale = self.effects(contrasts).se / np.sqrt(np.abs(np.diagonal(shape)) + TINY)
         return scale[:, None] * shape * scale
+
+    def joint_covariance(self, contrasts: Floats) -> Floats:
+        """For combinations that are yet to be chosen, such as the points of a curve.
+
+        Scaling correlated contrasts one by one would distort their differences. So the variances
+        are taken along the axes of the noise, where the contrasts are uncorrelated.
+        """
+        naive = self.naive_covariance(contrasts)
+        if isinstance(self.noise, IndependentNoise):
+            return naive
+        influence = self.of_columns.influence(contrasts)
+        axes = eigh(self.noise.covariance(influence), naive)[1]
+        return naive @ axes * self.noise.variances(influence @ axes) @ axes.T @ naive
 
     def test(self, contrasts: Floats) -> WaldTest:
         return WaldTest.of(self.of_columns, self.noise, contrasts)

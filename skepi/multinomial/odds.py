@@ -14,6 +14,7 @@ from skepi._arrays import Bools, Floats
 from skepi._parameters import check_names, check_number, check_numbers
 from skepi.data.columns import distinct_rows
 from skepi.data.frame import ModelFrame
+from skepi.data.lagged import Lagged
 from skepi.data.table import Table
 from skepi.data.variables import Variable
 from skepi.exceptions import SkepiError, listed
@@ -58,7 +59,8 @@ class Curves:
             raise SkepiError(
                 f"{name!r} is not among the model's variables ({listed(self.variables, 12)})."
             )
-        return pd.Series(self.model.study.frame.readings[self.variables[name]]).dropna()
+        values = self.model.study.frame.readings[self.variables[name]]
+        return pd.Series(values.current if isinstance(values, Lagged) else values).dropna()
 
     def held(self, quantile: float) -> dict[str, Any]:
         """The exposures at a quantile, and the confounders' variables at their medians or modes."""
@@ -185,6 +187,13 @@ class Curves:
         """Through the adjustment, so that its terms move with an exposure that they use."""
         columns: dict[str, dict[str, Any]] = {}
         for label, variable in self.variables.items():
+            if variable.history:  # held over all its lags
+                lags = [f"{variable.name}_lag{k + 1}" for k in range(variable.history.lag)]
+                columns.setdefault("X", {}).update(
+                    dict.fromkeys([variable.name, *lags], rows[label])
+                )
+                columns["X"].update(dict.fromkeys({*variable.history.by} - {*self.variables}, 0))
+                continue
             amount = self.model.study.frame.readings[variable].dtype.kind in "fM"
             columns.setdefault(variable.source, {})[variable.name] = (
                 rows[label] if amount else rows[label].astype("category")
