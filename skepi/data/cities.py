@@ -65,8 +65,8 @@ class CityResults(Generic[_Result]):
             raise forgives(f"No {called} can be analysed. In {called} {city!r}: {reason}")
         for city, reason in left_out.items():
             warn(
-                f"{called.capitalize()} {city!r} is left out, with its {cities[city].n_given} rows. "
-                f"{reason}"
+                f"{called.capitalize()} {city!r} is left out, with its {cities[city].n_given} "
+                f"rows. {reason}"
             )
         kept = {city: outcome for city, outcome in outcomes.items() if city not in left_out}
         _warn_once_a_kind({city: caught for city, (_, caught) in kept.items()}, called)
