@@ -1,7 +1,8 @@
-"""Three daily mortality series and one case-control study."""
+"""Four daily mortality series and one case-control study."""
 
 from importlib.resources import files
 
+import pandas as pd
 from sklearn.utils import Bunch
 
 from skepi.datasets.source import Folder, Source
@@ -25,6 +26,12 @@ SOURCES = {
         "london.csv",
         "62387cba84d5dcf0443fc048b3df0f3b589e6c16d525277b7222e79ec75f64d1",
     ),
+    "england_wales": Source(
+        "aureliotobias/tsdatasets",
+        "7d2ed5790cdb74953b0ee43214c9931011483a0c",
+        "tsdatasets_location.RData",
+        "edd1a53c9e7a5f05e960c2e229d7fa9c57fee7c8582dec85f264d84788914f75",
+    ),
     "asthma": Source(
         "cran/SNPassoc",
         "78545fdf1f17de55cefded57bec32adff6518af1",
@@ -33,10 +40,27 @@ SOURCES = {
     ),
 }
 
+_REGIONS = {
+    "neas": "North East",
+    "nwes": "North West",
+    "york": "Yorkshire",
+    "emid": "East Midlands",
+    "wmid": "West Midlands",
+    "east": "East",
+    "lond": "London",
+    "seas": "South East",
+    "swes": "South West",
+    "wale": "Wales",
+}
+
 
 def _fetch(name: str, data_home: Folder) -> Bunch:
+    return _described(name, SOURCES[name].read(data_home))
+
+
+def _described(name: str, frame: pd.DataFrame) -> Bunch:
     description = files("skepi.datasets") / "descr" / f"{name}.txt"
-    return Bunch(frame=SOURCES[name].read(data_home), DESCR=description.read_text("utf-8"))
+    return Bunch(frame=frame, DESCR=description.read_text("utf-8"))
 
 
 def fetch_korea(*, data_home: Folder = None) -> Bunch:
@@ -103,6 +127,32 @@ def fetch_london(*, data_home: Folder = None) -> Bunch:
     (5113, 13)
     """
     return _fetch("london", data_home)
+
+
+def fetch_england_wales(*, data_home: Folder = None) -> Bunch:
+    """Daily deaths and mean temperature in ten regions of England and Wales, 1990 to August 2012.
+
+    Parameters
+    ----------
+    data_home : path, optional
+        The cache folder. By default ``SKEPI_DATA``, or else the user's cache folder.
+
+    Returns
+    -------
+    sklearn.utils.Bunch
+        ``frame`` has a row for each region and day. ``DESCR`` gives columns, quirks and credit.
+
+    Examples
+    --------
+    >>> from skepi.datasets import fetch_england_wales
+    >>> fetch_england_wales().frame.shape  # doctest: +SKIP
+    (82790, 4)
+    """
+    places = SOURCES["england_wales"].read_list("dlist", data_home)
+    regions = [places[f"{code}.uk9012"].assign(region=name) for code, name in _REGIONS.items()]
+    frame = pd.concat(regions, ignore_index=True).rename(columns={"all": "death"})
+    frame["region"] = pd.Categorical(frame.region, [*_REGIONS.values()])
+    return _described("england_wales", frame[["region", "date", "death", "temp"]])
 
 
 def fetch_asthma(*, data_home: Folder = None) -> Bunch:

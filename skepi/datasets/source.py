@@ -32,10 +32,18 @@ class Source:
         """The file's table, downloading it if it is not in the cache."""
         if self.path.endswith(".csv"):
             return pd.read_csv(self._fetch(data_home), parse_dates=["date"])
+        (frame,) = self._r_objects(data_home).values()
+        return _plain_frame(frame)
+
+    def read_list(self, name: str, data_home: Folder) -> dict[str, pd.DataFrame]:
+        """The tables in one of the file's R lists."""
+        frames = self._r_objects(data_home)[name]
+        return {str(key): _plain_frame(frame) for key, frame in frames.items()}
+
+    def _r_objects(self, data_home: Folder) -> dict[str, Any]:
         rdata = _from_extra("rdata")
         constructors = {**rdata.conversion.DEFAULT_CLASS_MAP, "Date": _r_dates}
-        (frame,) = rdata.read_rda(self._fetch(data_home), constructor_dict=constructors).values()
-        return pd.DataFrame({str(name): _plain(column) for name, column in frame.items()})
+        return rdata.read_rda(self._fetch(data_home), constructor_dict=constructors)
 
     def _fetch(self, data_home: Folder) -> Path:
         pooch = _from_extra("pooch")
@@ -79,6 +87,10 @@ def _from_extra(module: str) -> Any:
 
 def _r_dates(days: Any, attributes: Any) -> Any:
     return pd.to_datetime(days, unit="D").as_unit("us")
+
+
+def _plain_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame({str(name): _plain(column) for name, column in frame.items()})
 
 
 def _plain(column: pd.Series) -> Any:

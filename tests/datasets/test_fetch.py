@@ -16,6 +16,7 @@ CSV = {
     "fetch_korea": "korea_cities",
     "fetch_chicago": "chicago_nmmaps",
     "fetch_london": "london_1993_2006",
+    "fetch_england_wales": "england_wales",
     "fetch_asthma": "asthma_snps",
 }
 CHICAGO = "/gasparrini/dlnm/18ed5d047b0be41c05fc414d2640b12994b53d73/data/chicagoNMMAPS.rda"
