@@ -25,6 +25,11 @@ from skepi.inference.finding import Finding
 from skepi.inference.model import AdjustedFit
 from skepi.inference.plot import ForestDisplay
 from skepi.inference.response import Response
+from skepi.inference.response_plot import (
+    ExposureResponseDisplay,
+    LagContourDisplay,
+    LagResponseDisplay,
+)
 from skepi.inference.summary import chosen_exposure, joined, spell_step, steps_for, summary_rows
 
 
@@ -215,6 +220,43 @@ class AdjustedGLM(EffectModel):
         return ForestDisplay.from_estimator(
             self, confidence_level=confidence_level, naive=naive, per=per, ax=ax
         )
+
+    def plot_exposure_response(
+        self,
+        *,
+        reference: float | None = None,
+        exposure: str | None = None,
+        confidence_level: float = 0.95,
+        ax: Any = None,
+    ) -> ExposureResponseDisplay:
+        """Draw ``exposure_response`` over the range of the data, above their histogram."""
+        table = self.exposure_response(
+            reference=reference, exposure=exposure, confidence_level=confidence_level
+        )
+        return ExposureResponseDisplay(table, confidence_level=confidence_level).plot(ax)
+
+    def plot_lag_response(
+        self,
+        at: ArrayLike | None = None,
+        reference: float | None = None,
+        *,
+        exposure: str | None = None,
+        confidence_level: float = 0.95,
+        ax: Any = None,
+    ) -> LagResponseDisplay:
+        """Draw ``lag_response``, with a panel for each value in ``at``."""
+        table = self.lag_response(
+            at, reference, exposure=exposure, confidence_level=confidence_level
+        )
+        return LagResponseDisplay(table, confidence_level=confidence_level).plot(ax)
+
+    def plot_lag_contour(
+        self, *, reference: float | None = None, exposure: str | None = None, ax: Any = None
+    ) -> LagContourDisplay:
+        """Draw ``lag_response`` as contours, over the range of the data and every lag."""
+        lowest, highest = self._response(exposure).curve.percentiles[[0, -1]]
+        at = np.linspace(lowest, highest, 101)
+        return LagContourDisplay(self.lag_response(at, reference, exposure=exposure)).plot(ax)
 
     def _find(self, study: Study, family: Family, dispersion: float | None) -> Slopes:
         model = AdjustedFit.of(study, family, study.exposures, dispersion)

@@ -2,5 +2,16 @@
 
 from skepi.inference.describe import describe_groups
 from skepi.inference.plot import ForestDisplay
+from skepi.inference.response_plot import (
+    ExposureResponseDisplay,
+    LagContourDisplay,
+    LagResponseDisplay,
+)
 
-__all__ = ["ForestDisplay", "describe_groups"]
+__all__ = [
+    "ExposureResponseDisplay",
+    "ForestDisplay",
+    "LagContourDisplay",
+    "LagResponseDisplay",
+    "describe_groups",
+]

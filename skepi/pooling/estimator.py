@@ -20,9 +20,11 @@ from skepi.data.inputs import Tables, one_column, required, tables_of, training_
 from skepi.data.table import TableLike, remember_columns, table_as_fitted
 from skepi.data.variables import Variable
 from skepi.exceptions import SkepiError, listed
+from skepi.inference.response_plot import ExposureResponseDisplay, LagResponseDisplay
 from skepi.inference.summary import chosen_exposure, joined, steps_for
 from skepi.pooling.moderators import centred_design, moderator_values
 from skepi.pooling.places import Place, PlaceRows, last_step
+from skepi.pooling.plot import PooledForestDisplay
 from skepi.pooling.pool import Pool
 
 _REQUESTED = {"confounders": True, "strata": True, "offset": True}
@@ -234,6 +236,55 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
             raise SkepiError("Only a model of counts has attributable events.")
         table = pool.attributable(baseline, confidence_level)
         return table.xs("total", level="part", drop_level=False) if pool.average.is_line else table
+
+    def plot_forest(
+        self, *, confidence_level: float = 0.95, per: Any = 1, ax: Any = None
+    ) -> PooledForestDisplay:
+        """Draw ``group_ratios`` above ``summary``, with a panel for each row of the summary."""
+        tables = (table(confidence_level, per=per) for table in (self.summary, self.group_ratios))
+        return PooledForestDisplay(*tables, confidence_level=confidence_level).plot(ax)
+
+    def plot_exposure_response(
+        self,
+        *,
+        reference: float | None = None,
+        exposure: str | None = None,
+        groups: bool | Hashable | Sequence[Hashable] = False,
+        confidence_level: float = 0.95,
+        ax: Any = None,
+    ) -> ExposureResponseDisplay:
+        """Draw the pooled curve, or a panel with the shrunken curve of each of ``groups``.
+
+        ``groups`` is one, a list, or True for all.
+        """
+        curve = partial(
+            self.exposure_response,
+            reference=reference,
+            exposure=exposure,
+            confidence_level=confidence_level,
+        )
+        tables: pd.DataFrame | dict[Hashable, pd.DataFrame] = curve()
+        if groups is not False:
+            named: Any = self.groups_ if groups is True else groups
+            named = named if pd.api.types.is_list_like(named) else [named]
+            tables = {group: curve(group=group) for group in named}
+        return ExposureResponseDisplay(tables, confidence_level=confidence_level).plot(ax)
+
+    def plot_lag_response(
+        self,
+        at: ArrayLike | None = None,
+        reference: float | None = None,
+        *,
+        exposure: str | None = None,
+        group: Hashable = None,
+        confidence_level: float = 0.95,
+        ax: Any = None,
+    ) -> LagResponseDisplay:
+        """Draw ``lag_response``, with a panel for each value in ``at``."""
+        table = self.lag_response(
+            at, reference, exposure=exposure, group=group, confidence_level=confidence_level
+        )
+        return LagResponseDisplay(table, confidence_level=confidence_level).plot(ax)
 
     def group_model(self, group: Hashable) -> BaseEstimator:
         """One group's own model, for its diagnostics. It is fitted again from the rows kept."""
