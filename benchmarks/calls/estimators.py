@@ -10,6 +10,7 @@ from skepi.bicluster import DoubleKMeans
 from skepi.glm import AdjustedLinearRegressor, AdjustedLogisticRegressor, AdjustedPoissonRegressor
 from skepi.logic import LogicHeatRegressor, LogicRegressor
 from skepi.multinomial import StickBreakingMultinomial
+from skepi.pooling import TwoStage
 from skepi.profile import ProfileRegressionDP
 from skepi.tree import DayTypeTree, MultiCityDayTypeTree
 
@@ -19,7 +20,8 @@ class Estimator:
     """``make`` takes the columns and the adjustment, which are None for arrays.
 
     With ``by_name``, X must be a frame even then. ``arguments`` are for methods that need more than
-    the data, and ``grid`` is for ``GridSearchCV``.
+    the data, and ``grid`` is for ``GridSearchCV``. ``curved`` are the parameters under which
+    the methods of a curve or of its lags are timed.
     """
 
     kind: type
@@ -28,24 +30,27 @@ class Estimator:
     grid: dict | None = None
     arguments: dict = field(default_factory=dict)
     by_name: bool = False
+    curved: dict | None = None
 
     @property
     def name(self):
         return self.kind.__name__
 
 
-def usual(kind, source, *, grid=None, arguments=None, **params):
+def usual(kind, source, *, grid=None, arguments=None, curved=None, **params):
     """One that takes its exposures first."""
 
     def make(columns, adjust):
         return kind(columns, adjust=adjust, **params)
 
-    return Estimator(kind, source, make, grid, arguments or {})
+    return Estimator(kind, source, make, grid, arguments or {}, curved=curved)
 
 
 def snps(columns):
     return columns and [name for name in columns if name.startswith("snp")]
 
+
+LAGGED = {"exposures": "distributed_lag(o3, 21)"}
 
 ESTIMATORS = [
     usual(
@@ -53,6 +58,7 @@ ESTIMATORS = [
         inputs.city,
         grid={"dispersion": ["pearson", 1]},
         arguments={"a": {"o3": 60}, "b": {"o3": 20}},
+        curved=LAGGED,
     ),
     *(
         usual(
@@ -60,12 +66,25 @@ ESTIMATORS = [
             source,
             grid={"dependence": ["serial", "independent"]},
             arguments={"a": {"o3": 60}, "b": {"o3": 20}},
+            curved=LAGGED,
             dependence="serial",
         )
         for kind, source in [
             (AdjustedLinearRegressor, inputs.city),
             (AdjustedLogisticRegressor, inputs.bad_days),
         ]
+    ),
+    Estimator(
+        TwoStage,
+        inputs.regions,
+        lambda _, adjust: TwoStage(
+            AdjustedPoissonRegressor(**LAGGED, adjust=adjust, date="date"),
+            by="city",
+            moderators="no2",
+        ),
+        grid={"estimator__dispersion": ["pearson", 1]},
+        arguments={"group": 1},
+        by_name=True,
     ),
     usual(DayTypeTree, inputs.city, grid={"alpha": [0.05, 0.15]}),
     Estimator(

@@ -24,9 +24,12 @@ NOT_TIMED = {
     (
         "BlockDisplay CoefficientDisplay ConfounderDisplay DayTypeTreeDisplay ForestDisplay "
         "HeatCalendarDisplay LagTableDisplay LogicTreeDisplay MembershipDisplay OddsRatioDisplay "
-        "ProfileDisplay ScoreBySizeDisplay ScoreDisplay TraceDisplay"
+        "ProfileDisplay ScoreBySizeDisplay ScoreDisplay TraceDisplay "
+        "ExposureResponseDisplay LagContourDisplay LagResponseDisplay PooledForestDisplay"
     ): "They are what the estimators' plot methods draw.",
-    "fetch_asthma fetch_chicago fetch_korea fetch_london": "They download files of a fixed size.",
+    "fetch_asthma fetch_chicago fetch_england_wales fetch_korea fetch_london": (
+        "They download files of a fixed size."
+    ),
 }
 
 

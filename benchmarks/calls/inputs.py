@@ -72,6 +72,12 @@ def cities(n):
     return Data(days, days.deaths, [*POLLUTANTS, "city", "date"], CASE_CROSSOVER)
 
 
+@source(4, 10, "places of 1,826 days")
+def regions(n):
+    days = simulate.make_cities(n, 1826, random_state=0).frame
+    return Data(days, days.deaths, [*POLLUTANTS, "city", "date"], CASE_CROSSOVER)
+
+
 @source(5, 20, "years of six metrics")
 def summers(n):
     days = simulate.make_heat_days(n, rate_ratio=1.1, random_state=0).frame

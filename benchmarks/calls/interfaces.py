@@ -14,6 +14,7 @@ from benchmarks.calls.timing import Job
 
 INTERFACES = ("pandas", "arrays", "polars", "Pipeline", "GridSearchCV")
 PIPED = ("fit", "predict", "transform", "score")
+_OF_CURVES = ("exposure_response", "lag_response", "lag_contour", "minimum_risk")
 _TABLES = {"X", "frame", "baseline", "scenario", "data"}  # the names of parameters that take X
 
 
@@ -52,10 +53,14 @@ def jobs(estimator, data, interface):
     yield Job("fit", fit, partial(clone, model), wrapped)
     saved = pickle.dumps(fitted.pop())
     fresh = partial(pickle.loads, saved)  # a copy that has remembered nothing since the fit
+    curved = fresh
+    if estimator.curved and interface == "pandas":
+        other = _method("fit", given)(clone(model).set_params(**estimator.curved))
+        curved = partial(pickle.loads, pickle.dumps(other))
     for name in names[1:]:
         # The counts that chose a finding cannot confirm it.
         own = given | {"y": given["y"] + 1} if name == "confirm" else given
-        yield Job(name, _method(name, own), fresh, wrapped)
+        yield Job(name, _method(name, own), curved if name.endswith(_OF_CURVES) else fresh, wrapped)
     if interface == "pandas":
         yield Job("pickle.dumps", pickle.dumps, fresh)
         yield Job("pickle.loads", pickle.loads, lambda: saved)
@@ -98,9 +103,12 @@ def _takes_data(method):
 
 
 def _asked(method):
-    """Its parameters. One with a default is never X, though it may be called ``baseline``."""
+    """Its parameters. One with a default is never X, though it may be called ``baseline``.
+
+    An optional ``group`` is left out too, so that the pooled curves are timed.
+    """
     parameters = inspect.signature(method).parameters.values()
-    return [p.name for p in parameters if p.default is p.empty or p.name not in _TABLES]
+    return [p.name for p in parameters if p.default is p.empty or p.name not in {*_TABLES, "group"}]
 
 
 def _method(name, given):
