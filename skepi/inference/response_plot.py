@@ -65,7 +65,7 @@ class _BandsDisplay(AxesDisplay):
         if shared and n_rows > 1:
             self.figure_.supylabel(_caption(together, measure, 70), fontsize=FONT_SIZE)
         else:
-            width = 50 if ax is None and not shared else 30
+            width = 44 if ax is None and not shared else 30
             self.ax_.set_ylabel(_caption(together, measure, width), fontsize=FONT_SIZE)
         if self.confidence_level is not None and shared:
             level = f"{100 * self.confidence_level:g}% intervals"
