@@ -251,7 +251,8 @@ def _refuse_outcome_as_predictor(frame: ModelFrame, outcome: Variable) -> None:
     y = np.asarray(frame.readings.get(outcome))
     if y.dtype.kind not in "fiub" or (y == y[0]).all():
         return
-    for variable, values in frame.readings.items():
+    for variable, reading in frame.readings.items():
+        values = reading.current if variable.history else reading
         if (
             variable not in (outcome, _WEIGHT)
             and values.dtype.kind == "f"

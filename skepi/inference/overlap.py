@@ -35,7 +35,8 @@ def _residuals(model: ColumnsFit) -> dict[str, Floats]:
 
 def _same_place(old: Study, new: Study, old_residuals: Floats, new_residuals: Floats) -> bool:
     """A place is known by its exposures, or else by residuals that move together."""
-    names = [v for v in new.frame.readings if v.role == "number" and v.source == "X"]
+    numbers = (v for v in new.frame.readings if v.role == "number" and v.source == "X")
+    names = [v for v in numbers if not v.history]  # lagged ones belong to the adjustment
     old_x, new_x = (np.column_stack([s.frame.readings[v] for v in names]) for s in (old, new))
     dated = old.serial and old.dates is not None and new.dates is not None
     i, j = _shared_rows(*((old.dates, new.dates) if dated else (old_x, new_x)))

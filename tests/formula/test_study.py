@@ -98,6 +98,7 @@ def test_a_column_equal_to_y_is_refused(days):
     fits = [
         lambda: AdjustedPoissonRegressor().fit(days[["x", "deaths"]], days.deaths.to_numpy()),
         lambda: by_columns(days, Adjustment("ns(deaths, 3)")),
+        lambda: by_columns(days, Adjustment.case_crossover(temperature="deaths")),
         lambda: by_params(days, confounders=days[["z", "deaths"]]),
     ]
     for fit in fits:
