@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 from sklearn.utils import Bunch
 
-from benchmarks.cities import seoul
 from benchmarks.studies import Studies, cells, excludes, report
 from skepi import Adjustment, DayTypeTree
-from skepi.datasets import fetch_chicago, fetch_london
+from skepi.datasets import fetch_chicago, fetch_korea, fetch_london
 from skepi.glm import AdjustedPoissonRegressor
 from skepi.simulate import make_day_types
 from skepi.simulate.series import autoregressive
@@ -69,7 +68,7 @@ def real_deaths():
     series = {
         "London": (fetch_london().frame, "death", "tmean"),
         "Chicago": (fetch_chicago().frame, "death", "temp"),
-        "Seoul": (seoul(), "nonacc", "maxtemp_ma3"),
+        "Seoul": (fetch_korea().frame.query("ccode == 11"), "nonacc", "meantemp"),
     }
     return {
         name: days[["date"]].assign(deaths=days[deaths], temperature=days[temperature])

@@ -125,8 +125,10 @@ def test_columns_span_those_built_by_hand(days, formula, expected):
     assert same_span(columns(formula, days), expected(days))
 
 
-def test_the_preset_is_the_model_built_by_hand(days):
-    adjust = Adjustment.case_crossover(temperature="x", dew_point="z", extra="city")
+def test_the_preset_without_lags_is_the_model_built_by_hand(days):
+    adjust = Adjustment.case_crossover(
+        temperature="x", temperature_lag=0, dew_point="z", extra="city"
+    )
     built = adjust.fit(days).matrices(days)["confounders"]
     days = days.assign(s=days.date.dt.month % 12 // 3, day=days.date.dt.day_of_year)
     knots = np.quantile(days.day, [0, 1 / 3, 2 / 3, 1]).tolist()

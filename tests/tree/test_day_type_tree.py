@@ -29,6 +29,12 @@ def days(city):
     return city.frame
 
 
+@pytest.fixture(scope="module")
+def used(days):
+    """The days that have three weeks of temperature before them."""
+    return days[21:]
+
+
 def grown(days, exposures=POLLUTANTS, **params):
     return DayTypeTree(exposures, adjust=ADJUST, **{"alpha": 0.3} | params).fit(days, days.deaths)
 
@@ -144,7 +150,7 @@ def test_matches_a_tree_of_plain_refits(seed, split_on):
 @pytest.mark.parametrize("split_on", ["all", "node"])
 def test_recovers_the_planted_tree(split_on):
     city = make_day_types(mean_count=400, random_state=1)
-    tree = grown(city.frame, alpha=0.001, split_on=split_on)
+    tree = grown(city.frame, cuts=city.cuts, alpha=0.001, split_on=split_on)
     found = tree.splits_[["exposure", "level"]].T.to_dict("list")
     assert found == {1: ["o3", 3], 2: ["no2", 3]}
     assert_allclose(tree.predict_rate_ratio(city.frame), city.rate_ratio, atol=0.015)
@@ -182,9 +188,10 @@ def test_exposure_order_does_not_matter(tree, days):
     assert_allclose(turned.summary().upper, tree.summary().upper, rtol=2e-3)
 
 
-def test_default_cuts_are_quantiles_and_given_cuts_replace_them(city, days):
+def test_default_cuts_are_quantiles_and_given_cuts_replace_them(days, used):
     cuts = grown(days, cuts={"no2": [45, 30]}, max_leaves=1).cuts_
-    assert cuts == city.cuts | {"no2": [30, 45]}
+    quantiles = used[POLLUTANTS].quantile([0.4, 0.6, 0.8]).to_dict("list")
+    assert cuts == quantiles | {"no2": [30, 45]}
 
 
 def test_a_value_equal_to_a_cut_is_in_the_lower_level(tree):
@@ -199,7 +206,7 @@ def test_a_value_equal_to_a_cut_is_in_the_lower_level(tree):
 def test_tied_cuts_merge(days):
     days = days.assign(dust=np.maximum(days.o3 - days.o3.quantile(0.7), 0))
     tree = grown(days, ["dust"])
-    assert tree.cuts_ == {"dust": [0, days.dust.quantile(0.8)]}
+    assert tree.cuts_ == {"dust": [0, days.dust[21:].quantile(0.8)]}
     assert set(tree.day_types(days)) == {"1", "2", "3"}
 
 
@@ -225,8 +232,8 @@ def test_alpha_is_compared_with_each_p_value(tree, days):
     assert node not in grown(days, alpha=p_value * 0.999).splits_.index
 
 
-def test_min_days_is_the_fewest_allowed(days):
-    fewest = int((days.o3 > days.o3.quantile(0.8)).sum())
+def test_min_days_is_the_fewest_allowed(days, used):
+    fewest = int((used.o3 > used.o3.quantile(0.8)).sum())
     assert grown(days, min_days=fewest).summary().days.min() == fewest
     assert grown(days, min_days=fewest + 1).summary().days.min() > fewest
 
@@ -243,7 +250,7 @@ def test_leaves_agree_with_apply_day_types_and_conditions(tree, days):
         inside = ((levels >= low) & (levels <= high)).all(axis=1) & ~referent
         assert_array_equal(leaves == leaf, inside)
         assert_array_equal(days.assign(referent=referent).eval(table.conditions[leaf]), inside)
-        assert table.days[leaf] == inside.sum()
+        assert table.days[leaf] == inside[21:].sum()
     ratios = table.rate_ratio.reindex(leaves, fill_value=1)
     assert_allclose(tree.predict_rate_ratio(days), ratios)
 
@@ -257,7 +264,7 @@ def test_a_day_with_a_missing_exposure_keeps_its_place(tree, days):
 def test_confirm_keeps_the_leaves_and_refits_their_ratios(tree, days):
     other = make_day_types(effects=[], start="2010-01-01", random_state=5).frame
     table, leaves = tree.confirm(other, other.deaths), tree.apply(other)
-    assert list(table.days) == [(leaves == leaf).sum() for leaf in tree.leaves_]
+    assert list(table.days) == [(leaves[21:] == leaf).sum() for leaf in tree.leaves_]
     assert_allclose(table.rate_ratio, 1, atol=0.04)
 
     # Doubling the counts changes neither a quasi-Poisson ratio nor its interval.
@@ -267,16 +274,24 @@ def test_confirm_keeps_the_leaves_and_refits_their_ratios(tree, days):
     assert ((summary.lower < again.lower) & (again.upper < summary.upper)).all()
 
 
-def test_attributable_events_follow_from_the_ratios(tree, days):
+def test_confirm_knows_the_searched_days_whatever_their_temperature(tree, days):
+    with pytest.raises(SkepiError, match="outcomes that the model was fitted on"):
+        tree.confirm(days, days.deaths)
+    rng = np.random.default_rng(0)
+    other_station = days.assign(temperature=days.temperature + rng.normal(size=len(days)))
+    assert "note" in tree.confirm(other_station, rng.poisson(50, len(days)))
+
+
+def test_attributable_events_follow_from_the_ratios(tree, used):
     table, summary = tree.attributable(), tree.summary()
-    events = days.deaths.groupby(tree.apply(days)).sum().drop(0)
+    events = used.deaths.groupby(tree.apply(used)).sum().drop(0)
     leaves = table.drop("all")
     assert_allclose(leaves["count"], events * (1 - 1 / summary.rate_ratio))
     assert_allclose(leaves.count_lower, events * (1 - 1 / summary.lower))
-    assert_allclose(table.fraction["all"], leaves["count"].sum() / days.deaths.sum())
+    assert_allclose(table.fraction["all"], leaves["count"].sum() / used.deaths.sum())
 
 
-def test_export_text(days):
+def test_export_text(days, used):
     cuts = {"o3": [25, 44], "no2": [33, 47.5]}
     tree = grown(days, list(cuts), cuts=cuts, max_leaves=3)
     leaf = {
@@ -286,7 +301,7 @@ def test_export_text(days):
     }
     assert tree.export_text(0.9).splitlines() == [
         "Rate ratios, with 90% intervals that allow for the search",
-        f"referent: o3 <= 25 and no2 <= 33, {len(days.query('o3 <= 25 and no2 <= 33'))} days",
+        f"referent: o3 <= 25 and no2 <= 33, {len(used.query('o3 <= 25 and no2 <= 33'))} days",
         "other days",
         "|-- o3 <= 44",
         f"|   |-- no2 <= 47.5: {leaf[4]}",
@@ -324,4 +339,4 @@ def test_bad_parameters_are_named(days, params, message):
 def test_printed_conditions_pick_out_the_same_days_when_values_tie_with_a_cut(days):
     tied = days.assign(o3=days.o3.round() / 3 + 10)
     row = grown(tied, ["o3"], max_leaves=1).summary().iloc[0]
-    assert len(tied.query(row.relative_to)) == row.referent_days
+    assert len(tied[21:].query(row.relative_to)) == row.referent_days

@@ -96,7 +96,8 @@ def test_the_tree_states_cuts_referent_and_ratios_beside_their_leaves(tree):
 @pytest.mark.parametrize(("n_exposures", "n_leaves"), [(1, 1), (12, 22)])
 def test_no_text_overlaps_or_leaves_the_figure(days, n_exposures, n_leaves):
     exposures = list(days.columns[4 : 4 + n_exposures])
-    tree = grown(days, exposures, quantiles=(0.7, 0.8, 0.9), alpha=1, max_leaves=n_leaves)
+    limits = {"alpha": 1, "min_days": 40, "max_leaves": n_leaves}
+    tree = grown(days, exposures, quantiles=(0.7, 0.8, 0.9), **limits)
     display = tree.plot()
     assert len(display.wedges_) == n_leaves + 1
     assert_legible(display, display.figure_)
