@@ -69,7 +69,8 @@ def make_day_types(
         exposures : list of str
             The pollutants' names.
         cuts : dict of lists
-            Each pollutant's three cuts, in its own units.
+            Each pollutant's three cuts, in its own units. They are quantiles of all the days, so
+            a tree that leaves out some, as for lags, places its own a little apart.
         rate_ratio : ndarray of shape (n_days,)
             Each day's true rate ratio against referent days.
         expected : ndarray of shape (n_days,)
