@@ -68,13 +68,15 @@ def distributed_lag(
         placed: Knots | float = 0.0
         if check_choice("shape", shape, _SHAPES) == "spline":
             if "carried" in _state or not given:  # tied or held-out values may not reach a knot
-                low, high = (days.min(), days.max()) if boundary_knots is None else boundary_knots
+                low, high = Knots.place(days, None, None, boundary_knots, _name).boundary
                 places = np.unique(places[(places > low) & (places < high)])
             placed = Knots.place(days, None, places, boundary_knots, _name)
         elif shape != "line":
             if len(places) != 1:
                 raise SkepiError(f"{_name} needs one threshold, as knots=25 or quantiles=0.9.")
             placed = float(places[0])
+        elif given:
+            raise SkepiError(f"A line has no knots. For a threshold in {_name}, use shape='above'.")
         _state.update(basis=CrossBasis(shape, placed, lag_basis(x.lag, lag_knots)), carried={})
     elif isinstance(spline := _state["basis"].knots, Knots):
         spline.warn_if_far(x.current, _name)
@@ -94,6 +96,8 @@ def lag_basis(lag: int, knots: int | Sequence[float] | str) -> Floats:
         inner = np.exp((1 + np.log(max(lag, 1))) * np.arange(1, n_knots + 1) / (n_knots + 1) - 1)
     else:
         inner = check_numbers("lag_knots", knots)
+        if inner[0] <= 0 or inner[-1] >= lag:
+            raise SkepiError(f"lag_knots must lie between 0 and the lag, {lag}, not at {knots}.")
     if len(inner) + 2 > lag:
         return np.eye(lag + 1)
     lags = np.arange(lag + 1.0)

@@ -20,11 +20,13 @@ class Curve:
     expression, state
         The term and what it learned, such as knots. Without an expression the basis is a line.
     lags : ndarray of shape (lags from 0, lag columns)
-        The basis over lags. It is ``[[1]]`` for an exposure that has none.
+        The basis over lags. It is ``[[1 / scale]]`` for an exposure that has none.
     values, events, events_ahead : ndarray
         For each day: the exposure, the outcome, and its mean over the lags that follow.
     width : int
         The number of columns of all the model's exposures.
+    scale : float
+        What the term's columns are multiplied by to give the basis.
     """
 
     name: str
@@ -36,6 +38,7 @@ class Curve:
     events_ahead: Floats
     first: int
     width: int
+    scale: float = 1.0
 
     @classmethod
     def line(cls, name: str, values: Floats, y: Floats, position: int, width: int) -> Self:
@@ -54,7 +57,7 @@ class Curve:
         name = expression.variables[0].name
         if isinstance(x, Lagged):
             return cls(name, expression, state, _cross_basis(state).lags, *x.days(), first, width)
-        return cls(name, expression, state, np.ones((1, 1)), x, y, y, first, width)
+        return cls(name, expression, state, np.ones((1, 1)), x, y, y, first, width)._standardised()
 
     def basis(self, x: Floats) -> Floats:
         """A row for each value of the exposure."""
@@ -65,7 +68,7 @@ class Curve:
             return _cross_basis(self.state).exposure(x)
         values = self.expression.evaluate({variable: x}, self.state)
         columns = np.transpose([*values.values()]) if isinstance(values, dict) else values
-        return np.asarray(columns, dtype=float).reshape(len(x), -1)
+        return self.scale * np.asarray(columns, dtype=float).reshape(len(x), -1)
 
     def contrasts(self, steps: Floats, lags: Floats | None = None) -> Floats:
         """On all the model's columns, for each row of ``steps`` in the basis and each row of
@@ -100,7 +103,17 @@ class Curve:
                 x = Lagged.of_windows(np.repeat(values[:, None], variable.history.lag + 1, axis=1))
                 x = x.modelled(None)
             self.expression.evaluate({variable: x}, state)
-        return replace(self, state=state, values=values, events=0 * values, events_ahead=0 * values)
+        none = np.zeros(len(values))
+        placed = replace(self, state=state, values=values, events=none, events_ahead=none)
+        return placed if len(self.lags) > 1 else placed._standardised()
+
+    def _standardised(self) -> Self:
+        """Orthonormal columns, as of ``poly``, shrink as rows are added. With a variance of 1
+        instead, their coefficients mean the same in series of any length, and can be pooled."""
+        columns = self.basis(self.values) / self.scale
+        orthonormal = np.allclose(columns.T @ columns, np.eye(columns.shape[1]), atol=1e-6)
+        scale = np.sqrt(len(columns)) if orthonormal and self.expression else 1.0
+        return replace(self, scale=scale, lags=np.full((1, 1), 1 / scale))
 
 
 def _cross_basis(state: dict[str, Any]) -> Any:

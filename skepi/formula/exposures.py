@@ -62,9 +62,9 @@ class ExposureTerms:
             if term.is_factor or not (numeric or single):
                 raise SkepiError(
                     f"The exposure {term.name!r} must be a curve of one number, or one column. "
-                    "Give each level of a category as a 0/1 column."
+                    "Give several terms as a list, and each level of a category as a 0/1 column."
                 )
-            if variable.history or not single:
+            if variable.history or not single or (numeric and _is_basis(expression)):
                 curves.append(Curve.of(expression, state, x, y, first, width))
             else:
                 values = study.dense_confounders[:, first]
@@ -78,6 +78,11 @@ class ExposureTerms:
         if not len(frame.rows):
             return np.empty((0, len(self.names)))
         return self.design.apply(Study.of_rows(frame)).dense_confounders
+
+
+def _is_basis(expression: Expression) -> bool:
+    """Even if it has one column, a unit of that means nothing to the reader."""
+    return (expression.code or "").startswith(("ns(", "bs(", "poly("))
 
 
 def _is_term(exposure: str, table: Table) -> bool:

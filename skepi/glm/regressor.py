@@ -40,11 +40,13 @@ class AdjustedPoissonRegressor(AdjustedGLM):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_exposures,)
+    coef_ : ndarray of shape (n_coefficients,)
         Log rate ratios per unit. NaN where the data cannot tell, and infinite under separation.
-    covariance_ : ndarray of shape (n_exposures, n_exposures)
+        A term has one for each column of its basis; read those with ``exposure_response``.
+    covariance_ : ndarray of shape (n_coefficients, n_coefficients)
         That of ``coef_``, allowing for the dependence between rows.
     exposures_ : list of str
+        The columns and terms, as they were given.
     dispersion_, deviance_ : float
     dropped_rows_ : dict
         The rows left out, by cause.
@@ -121,7 +123,7 @@ class AdjustedLogisticRegressor(AdjustedGLM):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_exposures,)
+    coef_ : ndarray of shape (n_coefficients,)
         Log odds ratios per unit. NaN where the data cannot tell, and infinite under separation.
     covariance_, exposures_, dispersion_, deviance_, dropped_rows_, adjust_
         As in ``AdjustedPoissonRegressor``.
@@ -151,7 +153,7 @@ class AdjustedLinearRegressor(AdjustedGLM):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_exposures,)
+    coef_ : ndarray of shape (n_coefficients,)
         Differences in the mean per unit. NaN where the data cannot tell.
     dispersion_, deviance_ : float
         The residual variance, and the residual sum of squares.

@@ -46,7 +46,11 @@ class Slopes(Finding):
 
     @cached_property
     def responses(self) -> list[Response]:
-        return [Response(curve, self.model) for curve in self.curves]
+        return [Response(curve, self.model, self._is_estimable(curve)) for curve in self.curves]
+
+    def _is_estimable(self, curve: Curve) -> bool:
+        rises = curve.contrasts(np.diff(curve.basis(curve.percentiles), axis=0))
+        return curve.is_line or bool(np.isfinite(self.model.of_columns.estimates(rises)).all())
 
     @cached_property
     def curves(self) -> list[Curve]:

@@ -31,10 +31,11 @@ class Estimates(Protocol):
 @dataclass(frozen=True)
 class Response:
     """A curve with its estimates. A ``reference`` of None is the point of least risk, or 0 for a
-    line."""
+    line. A curve that is not ``estimable`` has no such point, and takes the median."""
 
     curve: Curve
     estimates: Estimates
+    estimable: bool = True
 
     def reference(self, given: float | None) -> float:
         if given is not None:
@@ -44,7 +45,7 @@ class Response:
     @cached_property
     def least(self) -> int:
         """The whole percentile, from the 1st to the 99th, at which the curve is lowest."""
-        return 1 + int(np.argmin(self._searched @ self._summed_coef))
+        return 1 + int(np.argmin(self._searched @ self._summed_coef)) if self.estimable else 50
 
     def steps(self, at: Floats, reference: float) -> Floats:
         basis = self.curve.basis(np.append(at, reference))
@@ -84,6 +85,12 @@ class Response:
         return self.curve.percentiles[[1, 99]] if at is None else _values(at)
 
     def minimum_risk(self, confidence_level: float) -> dict[str, float]:
+        if self.curve.is_line:
+            raise SkepiError(
+                f"The effect of {self.curve.name!r} is a line, which has no point of least risk. "
+                f"Give it a curve, such as 'ns({self.curve.name}, 4)'."
+            )
+        self._check_estimable()
         alpha, percentiles = error_rate(confidence_level), self.curve.percentiles
         drawn = percentiles[1 + self._drawn_least]
         lower, upper = np.quantile(drawn, [alpha / 2, 1 - alpha / 2], method="nearest")
@@ -99,7 +106,12 @@ class Response:
         (Gasparrini and Leone 2014, looking forward).
         """
         curve = self.curve
-        known = ~np.isnan(curve.events_ahead)
+        self._check_estimable()
+        if not (known := ~np.isnan(curve.events_ahead)).any():
+            raise SkepiError(
+                f"No day is followed by {len(curve.lags) - 1} days that are modelled, so the events "
+                f"due to {curve.name!r} cannot be counted. Use a shorter lag or a longer season."
+            )
         values, ahead = curve.values[known], curve.events_ahead[known]
         total = float(np.nansum(curve.events))
         steps = self.steps(values, reference)
@@ -117,13 +129,24 @@ class Response:
         value = self.reference(reference)
         return table.assign(reference=value, relative_to=f"{self.curve.name} = {value:.4g}")
 
+    def _check_estimable(self) -> None:
+        if not self.estimable:
+            raise SkepiError(
+                f"The curve of {self.curve.name!r} cannot be estimated. Take it out of the "
+                "adjustment if it is there, or use fewer knots."
+            )
+
     @cached_property
     def _summed_coef(self) -> Floats:
         return self._summing @ self.estimates.coef
 
     @cached_property
     def _summing(self) -> Floats:
-        return self.curve.contrasts(np.eye(self.curve.n_basis))
+        """Of a basis that holds a constant, as ``cr`` does, only differences can be estimated."""
+        curve, steps = self.curve, np.eye(self.curve.n_basis)
+        if curve.n_basis > 1 and np.allclose(self._searched.sum(axis=1), 1):
+            steps -= 1 / curve.n_basis
+        return curve.contrasts(steps)
 
     @cached_property
     def _searched(self) -> Floats:

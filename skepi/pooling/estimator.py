@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from copy import deepcopy
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -19,7 +20,7 @@ from skepi.data.frame import ModelFrame
 from skepi.data.inputs import Tables, one_column, required, tables_of, training_tables
 from skepi.data.table import TableLike, remember_columns, table_as_fitted
 from skepi.data.variables import Variable
-from skepi.exceptions import SkepiError, listed
+from skepi.exceptions import SkepiError, TooFewDaysError, listed
 from skepi.inference.response_plot import ExposureResponseDisplay, LagResponseDisplay
 from skepi.inference.summary import chosen_exposure, joined, steps_for
 from skepi.pooling.moderators import centred_design, moderator_values
@@ -114,7 +115,8 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
         given = _given(y=required(y), confounders=confounders, strata=strata, offset=offset)
         tables = training_tables(X, **given)
         table, by = tables["X"], one_column(tables["X"], self.by, "by")
-        positions = _positions(tables, by)
+        if not (positions := _positions(tables, by)):
+            raise TooFewDaysError(f"There are no usable rows: {by!r} is missing throughout.")
         names = [] if self.moderators is None else table.select(self.moderators)
         rows = {group: PlaceRows.of(tables, given, own) for group, own in positions.items()}
         work = partial(Place.of, self.estimator)
@@ -138,6 +140,7 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
 
         remember_columns(self, table)
         self._by, self._pools, self._places = by, pools, places
+        self._estimator = deepcopy(self.estimator)
         self._rows = {str(group): rows[group] for group in places}
         self.groups_, self.dropped_groups_ = [*places], fitted.left_out
         self.moderators_, self.dropped_rows_ = moderators, dict(dropped)
@@ -208,7 +211,7 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
     ) -> pd.DataFrame:
         """The effect at each lag, pooled or shrunken, as in the regressions.
 
-        For each value, the groups' lag curves at its percentile are pooled afresh. So their sum
+        For each value, the groups' curves over the lags are pooled afresh. So their sum
         over lags is close to ``exposure_response``, but not equal to it.
         """
         return self._pool(exposure).lag_response(at, reference, group, confidence_level)
@@ -293,7 +296,7 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
             raise SkepiError(
                 f"The group {group!r} was not fitted; those that were are {listed(self.groups_)}."
             )
-        return self._rows[str(group)].fitted(self.estimator)
+        return self._rows[str(group)].fitted(self._estimator)
 
     @stops_searches
     def predict(
@@ -307,7 +310,8 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
         given = _given(confounders=confounders, strata=strata, offset=offset)
         check_is_fitted(self)
         predicted = np.full(table_as_fitted(self, X).n_rows, np.nan)
-        for model, rows, positions in self._each_group(X, given):
+        for group, rows, positions in self._each_group(X, given):
+            model = self.group_model(group)
             predicted[positions] = model.predict(rows.X, **rows.params_for(model))
         return predicted
 
@@ -325,23 +329,24 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
         refuse_weights(self, sample_weight)
         self._refuse_search_of_adjustments()
         given = _given(y=required(y), confounders=confounders, strata=strata, offset=offset)
-        scores, sizes = np.transpose(
-            [
-                (model.score(rows.X, **rows.params_for(model)), rows.n_given)
-                for model, rows, _ in self._each_group(X, given)
-            ]
-        )
-        return float(np.average(scores, weights=sizes))
+        if not (rows := {group: own for group, own, _ in self._each_group(X, given)}):
+            raise TooFewDaysError(f"No row's {self._by!r} is among {listed(self.groups_)}.")
+        scores = CityResults.of(self._score_of, rows, called="group").results
+        return float(np.average([*scores.values()], weights=[rows[g].n_given for g in scores]))
+
+    def _score_of(self, group: Hashable, rows: PlaceRows) -> float:
+        model = self.group_model(group)
+        return model.score(rows.X, **rows.params_for(model))
 
     def _each_group(
         self, X: TableLike, given: dict[str, Any]
-    ) -> Iterator[tuple[Any, PlaceRows, Ints]]:
-        """Those that were left out of the fit are passed over, but one never seen is refused."""
+    ) -> Iterator[tuple[Hashable, PlaceRows, Ints]]:
+        """Those that were left out of the fit are passed over."""
         check_is_fitted(self)
         tables = tables_of(table_as_fitted(self, X), **given)
         for group, positions in _positions(tables, self._by).items():
             if str(group) not in map(str, self.dropped_groups_):
-                yield self.group_model(group), PlaceRows.of(tables, given, positions), positions
+                yield group, PlaceRows.of(tables, given, positions), positions
 
     def _pool(self, exposure: str | None) -> Pool:
         check_is_fitted(self)

@@ -9,7 +9,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from skepi._arrays import Floats
 from skepi._parameters import check_names, error_rate
 from skepi.formula.curve import Curve
 from skepi.inference.intervals import interval_table
@@ -119,18 +118,17 @@ class Pool:
         group: Hashable,
         confidence_level: float,
     ) -> pd.DataFrame:
-        """For each value, the places' curves over lags at its percentile are pooled afresh."""
+        """For each value, the places' curves over lags at that point of the basis are pooled."""
         summed, lags = self.response(group), self.average.lags
         curve = self.average if group is None else [*self.curves.values()][self._position(group)]
         values, base = replace(summed, curve=curve).lagged_values(at), summed.reference(reference)
         tables = []
-        for value in values:
-            places = []
-            for place, own in self.curves.items():
-                top, bottom = own.basis(_like(np.array([value, base]), curve, own))
-                contrasts = own.contrasts((top - bottom)[None], np.eye(lags.shape[1]))
-                places.append(self.estimates[place].of_contrasts(contrasts))
-            if np.any([place.coef for place in places]):
+        for step in summed.steps(values, base):
+            places = [
+                self.estimates[place].of_contrasts(own.contrasts(step[None], np.eye(lags.shape[1])))
+                for place, own in self.curves.items()
+            ]
+            if step.any():
                 meta = MetaAnalysis(places, self.design.to_numpy())
                 pooled = meta.pooled() if group is None else meta.shrunken(self._position(group))
                 effects = pooled.effects(lags)
@@ -151,11 +149,3 @@ class Pool:
     def _shrunken(self) -> list[Response]:
         curves = enumerate(self.curves.values())
         return [Response(curve.summed(), self.meta.shrunken(i)) for i, curve in curves]
-
-
-def _like(values: Floats, curve: Curve, other: Curve) -> Floats:
-    """The values at the same percentiles of another place. A line keeps its own units."""
-    if curve.is_line:
-        return values
-    beyond = values - values.clip(*curve.percentiles[[0, -1]])
-    return np.interp(values, curve.percentiles, other.percentiles) + beyond

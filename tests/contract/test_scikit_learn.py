@@ -8,9 +8,12 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import Pipeline
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skepi import SkepiError
+from skepi.glm import AdjustedPoissonRegressor
+from skepi.pooling import TwoStage
 from skepi.preprocessing import Lags
 from tests.contract.count_models import ADJUST, COUNT_MODELS, EXPOSURES, fit_params
 
@@ -30,6 +33,38 @@ def test_estimator_checks(estimator, check):
             check(estimator)
         estimator = clone(estimator).set_params(exposures=[0, 1])
     check(estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        "check_estimator_cloneable",
+        "check_estimator_repr",
+        "check_estimators_unfitted",
+        "check_do_not_raise_errors_in_init_or_set_params",
+        "check_get_params_invariance",
+        "check_mixin_order",
+        "check_no_attributes_set_in_init",
+        "check_set_params",
+        "check_valid_tag_types",
+    ],
+)
+def test_two_stage_passes_the_checks_that_need_no_column_of_groups(check):
+    getattr(estimator_checks, check)("TwoStage", TwoStage(AdjustedPoissonRegressor([1]), by=0))
+
+
+def test_two_stage_is_searched_alike_under_both_spellings(days):
+    days["half"] = days.date.dt.month % 2
+    grid = {"estimator__exposures": [["no2"], EXPOSURES]}
+    by_formula, routed = (
+        GridSearchCV(TwoStage(AdjustedPoissonRegressor(adjust=adjust), "half"), grid, cv=KFold(3))
+        for adjust in (ADJUST, None)
+    )
+    by_formula.fit(days, days.deaths)
+    with config_context(enable_metadata_routing=True):
+        routed.fit(days, days.deaths, **fit_params(days))
+    np.testing.assert_allclose(fold_scores(routed), fold_scores(by_formula), atol=1e-10)
+    assert np.ptp(fold_scores(routed)) > 0.01
 
 
 def search(model, piped, n_jobs=2, **params):
