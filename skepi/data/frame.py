@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skepi._arrays import Bools, Ints
+from skepi._arrays import Bools, Floats, Ints
 from skepi.data.lagged import History, Lagged
 from skepi.data.seasons import in_months
 from skepi.data.table import Table
@@ -69,9 +69,18 @@ class ModelFrame:
                 outside |= ~in_months(values, variable.months) & ~np.isnat(values)
         if outside.any():
             frame = frame.take(~outside, {OUT_OF_SEASON: int(outside.sum())})
-        y = frame.readings.get(OUTCOME)
+        y = frame.events
         frame.readings.update({v: x.modelled(y) for v, x in frame.readings.items() if v.history})
         return frame
+
+    @property
+    def events(self) -> Floats | None:
+        """The outcome, if it was read, times any sampling weights, scaled to a mean of 1."""
+        y = self.readings.get(OUTCOME)
+        weights = next((w for v, w in self.readings.items() if v.source == "sample_weight"), None)
+        if y is None or weights is None or not (weights > 0).any():
+            return y
+        return y * weights / weights[weights > 0].mean()
 
     def take(self, keep: Bools | Ints, dropped: Mapping[str, int] | None = None) -> "ModelFrame":
         readings = {variable: values[keep] for variable, values in self.readings.items()}

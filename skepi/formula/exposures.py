@@ -10,7 +10,6 @@ from skepi._arrays import Floats
 from skepi.data.frame import ModelFrame
 from skepi.data.study import Study
 from skepi.data.table import Table
-from skepi.data.variables import OUTCOME
 from skepi.exceptions import SkepiError, listed
 from skepi.formula.curve import Curve
 from skepi.formula.design import Design
@@ -53,7 +52,8 @@ class ExposureTerms:
         if self.curves:
             return self
         design, study = self.design.fit(Study.of_rows(frame))
-        y, width, curves = frame.readings[OUTCOME], len(study.confounder_names), []
+        y, width, curves = frame.events, len(study.confounder_names), []
+        assert y is not None
         for (expression,), term in zip(design.terms, study.terms, strict=True):
             first, variable = term.columns.start, expression.variables[0]
             x, state = frame.readings[variable], design.memory[expression].state

@@ -335,7 +335,7 @@ def _with_history(node: ast.Call) -> Variable:
         )
     n_days = check_count("The lag of distributed_lag()", lag.value, 1, 366)
     history = History(n_days, next(iter(date), None), tuple(map(str, by)))
-    return Variable(str(x[0]), "number", history=history)
+    return Variable(str(x[0]), "argument", history=history)
 
 
 def _code(text: str) -> ast.expr:

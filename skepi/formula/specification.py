@@ -93,7 +93,7 @@ class Specification:
                 "cluster= takes the clusters as independent, so it cannot go with "
                 "dependence='serial'. Give one of them."
             )
-        arguments = (v for v in self.design.variables if v.role == "argument")
+        arguments = (v for v in self.design.variables if v.role == "argument" and not v.history)
         series = dependence == "serial" or (dependence == "auto" and self.cluster is None)
         serial = series and (
             dependence == "serial"
@@ -106,10 +106,10 @@ class Specification:
         finds_dates = serial or (of_counts and dependence == "auto")
         return replace(self, serial=serial, finds_dates=finds_dates)
 
-    def read(self, tables: Tables) -> ModelFrame:
-        """The columns that are needed, with their incomplete rows still in place."""
+    def read(self, tables: Tables, others: Iterable[Variable] = ()) -> ModelFrame:
+        """The columns that are needed, and any others, with their incomplete rows in place."""
         match_fit_params(self.design.variables, tables)
-        frame = ModelFrame.read(self.variables(tables), tables, self.lag_date, self.by)
+        frame = ModelFrame.read([*self.variables(tables), *others], tables, self.lag_date, self.by)
         if self.finds_dates and self.dates_of(frame) is None:
             found = find_series_dates(tables)
             frame.readings.update({} if found is None else {_FOUND_DATE: found})

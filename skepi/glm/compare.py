@@ -11,7 +11,6 @@ from sklearn.base import clone
 
 from skepi._parameters import error_rate
 from skepi.base import EffectModel
-from skepi.data.frame import ModelFrame
 from skepi.data.inputs import required, tables_of
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError
@@ -58,8 +57,9 @@ def compare_adjustments(
         for adjust in named.values()
     ]
     variables = [v for specification in protocols for v in specification.variables(tables)]
-    common = ModelFrame.read(variables, tables, date).usable()
     date = next((specification.date for specification in protocols if specification.date), None)
+    common = replace(protocols[0], date=date, lag_date=date).of_series().read(tables, variables)
+    common = common.usable()
     models = [
         AdjustedPoissonRegressor()._fit_frame(
             tables["X"], replace(specification, date=date), common

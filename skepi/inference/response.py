@@ -109,7 +109,7 @@ class Response:
         self._check_estimable()
         if not (known := ~np.isnan(curve.events_ahead)).any():
             raise SkepiError(
-                f"No day is followed by {len(curve.lags) - 1} days that are modelled, so the events "
+                f"No day is followed by {len(curve.lags) - 1} days that are modelled, so events "
                 f"due to {curve.name!r} cannot be counted. Use a shorter lag or a longer season."
             )
         values, ahead = curve.values[known], curve.events_ahead[known]

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats, Ints
 from skepi._estimator import Estimator, checked_fit, refuse_weights, stops_searches
+from skepi.base import SearchModel
 from skepi.data.cities import CityResults, city_positions
 from skepi.data.frame import ModelFrame
 from skepi.data.inputs import Tables, one_column, required, tables_of, training_tables
@@ -157,7 +158,7 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
         """
         table = joined([pool.summary(step, confidence_level) for pool, step in self._steps(per)])
         table.insert(table.columns.get_loc("lower") - 1, "groups", len(self.groups_))
-        return table
+        return self._labelled(table)
 
     def group_ratios(self, confidence_level: float = 0.95, *, per: Any = 1) -> pd.DataFrame:
         """The rows of ``summary`` in each group alone, and ``shrunken`` towards the pool (BLUP)."""
@@ -166,7 +167,7 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
         )
         places = [self._places[group] for group in table.index.get_level_values("group")]
         table.insert(table.columns.get_loc("lower") - 1, places[0].size, [p.n_rows for p in places])
-        return table
+        return self._labelled(table)
 
     def heterogeneity(self) -> pd.DataFrame:
         """For each exposure: whether groups differ, and whether each moderator explains it.
@@ -325,7 +326,10 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
         strata: ArrayLike | None = None,
         offset: ArrayLike | None = None,
     ) -> float:
-        """The mean of the groups' own held-out scores, weighted by rows. Use folds by year."""
+        """The mean of the groups' own held-out scores, weighted by rows. Use folds by year.
+
+        A group with too few usable rows here is left out, with a warning.
+        """
         refuse_weights(self, sample_weight)
         self._refuse_search_of_adjustments()
         given = _given(y=required(y), confounders=confounders, strata=strata, offset=offset)
@@ -355,7 +359,18 @@ class TwoStage(MetaEstimatorMixin, RegressorMixin, Estimator):
     def _steps(self, per: object) -> list[tuple[Pool, float]]:
         check_is_fitted(self)
         steps = steps_for(per, [pool.average for pool in self._pools])
+        if self._is_rule and (steps != 1).any():
+            raise SkepiError("A rule holds or does not, so its ratio has no per=. Leave it out.")
         return list(zip(self._pools, steps.tolist(), strict=True))
+
+    @property
+    def _is_rule(self) -> bool:
+        return isinstance(last_step(self._estimator), SearchModel)
+
+    def _labelled(self, table: pd.DataFrame) -> pd.DataFrame:
+        if self._is_rule:
+            return table.drop(columns="per").assign(relative_to="the other days modelled")
+        return table
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

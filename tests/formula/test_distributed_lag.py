@@ -81,7 +81,9 @@ SHAPES = {
     ),
     "another name": lambda d: d.rename(columns={"date": "day"}),
     "index": lambda d: d.set_index("date"),
-    "polars": lambda d: pl.DataFrame({k: d[k].to_numpy() for k in d.select_dtypes(["f8", "M"])}),
+    "polars": lambda d: pl.DataFrame(
+        {k: d[k].to_numpy() for k in d.select_dtypes("f8")} | {"date": d.date.to_numpy("M8[D]")}
+    ),
 }
 
 
@@ -111,7 +113,10 @@ def test_a_missing_count_costs_only_its_own_day():
 
 def test_places_keep_their_own_days(cities):
     within = Adjustment(TERM.replace(")", ", by=city)"))
-    found, expected = (fit(cities, cities.deaths, a, date="date") for a in (within, PLAIN))
+    found, expected = (
+        fit(cities, cities.deaths, Adjustment(a.formula, strata="city"), date="date")
+        for a in (within, PLAIN)
+    )
     assert_alike(found.summary(), expected.summary())
     np.testing.assert_allclose(found.predict(cities), expected.predict(cities))
     with pytest.raises(SkepiError, match=r"several values on .*by="):
@@ -132,8 +137,8 @@ def test_the_date_that_is_named_is_the_one_used(days):
 def test_matched_cases_bring_their_own_lags(cities):
     """Two cities share each date, so nothing could be looked up."""
     dated = cities.dropna(subset="date")
-    people = Lags("temperature", lags=[1, 2, 3], by="city").fit_transform(dated)
-    people = people.dropna(subset=BY_HAND)[:800].drop(columns="date")
+    people = Lags("temperature", lags=[0, 1, 2, 3], by="city").fit_transform(dated)
+    people = people.dropna(subset=BY_HAND)[:800].drop(columns=["date", "temperature"])
     people = people.assign(pair=np.arange(800) // 2, case=np.arange(800) % 2)
     found, expected = (
         AdjustedLogisticRegressor("no2", adjust=Adjustment(a.formula, strata="pair"))
@@ -153,7 +158,7 @@ def test_a_warm_season_reaches_back_into_april(days):
 
 
 def test_sparse_days_are_called_sparse(days):
-    day = days.date.dt.dayofyear
+    day = days.date.dt.day_of_year
     with pytest.raises(SkepiError, match=r"'temperature' is too sparse for a lag of 3 days"):
         fit(days[day % 3 == 0], days.deaths[day % 3 == 0])
     with pytest.warns(DataWarning, match=r"too sparse.*Keep every day in X"):
@@ -178,7 +183,12 @@ MODELS = [
     (DayTypeTree(["no2", "o3"], date="date"), counts),
     (MultiCityDayTypeTree(DayTypeTree(["no2", "o3"], date="date"), by="city"), counts),
     (LogicRegressor(["smog", "haze"], n_leaves=2, date="date", random_state=0), counts),
-    (LogicHeatRegressor("hot", max_lag=1, temperature=None, date="date", n_leaves=1, random_state=0), counts),
+    (
+        LogicHeatRegressor(
+            "hot", max_lag=1, temperature=None, date="date", n_leaves=1, random_state=0
+        ),
+        counts,
+    ),
     (ProfileRegressionDP(["no2", "o3"], date="date", **DRAWS, initial_clusters=3), counts),
     (StickBreakingMultinomial(["smog"], **DRAWS), above),
     (OrderedStereotype(["no2"]), above),

@@ -15,7 +15,6 @@ CURVES = [
     "ns(temp, 4)",
     "poly(temp, 3)",
     "poly(temp, 1)",
-    "cr(temp, df=4)",
     "distributed_lag(temp, 5)",
     "distributed_lag(temp, 5, shape='above', quantiles=0.6)",
     "distributed_lag(temp, 5, shape='below', quantiles=0.4)",
@@ -149,11 +148,17 @@ def test_a_curve_is_relative_to_its_lowest_point_and_says_so(series, term):
         assert set(table.relative_to) == {f"temp = {least.value:.4g}"}
 
 
-@pytest.mark.parametrize("term", ["poly(temp, 2)", "ns(temp, 4)", "cr(temp, df=5)"])
+@pytest.mark.parametrize("term", ["poly(temp, 2)", "ns(temp, 4)"])
 def test_the_true_minimum_is_found(series, term):
     least = poisson(term, series).minimum_risk().loc["temp"]
     assert 14 < least.lower <= 17 <= least.upper < 20
     assert least.lower < least.upper
+
+
+def test_a_basis_that_holds_a_constant_still_gives_its_curve(series):
+    with pytest.warns(UserWarning, match="cannot be estimated"):  # its coefficients cannot
+        whole = poisson("cr(temp, df=5)", series).minimum_risk().iloc[0]
+    assert 14 < whole.lower < 17 < whole.upper < 20
 
 
 def test_cold_and_heat_look_forward(series):
@@ -168,6 +173,16 @@ def test_cold_and_heat_look_forward(series):
     assert table["count"]["no2", "total"] == pytest.approx(by_line[5:].sum())
     assert (table.count_lower < table["count"]).all()
     assert (table.count_upper > table["count"]).all()
+
+
+@pytest.mark.parametrize(("term", "n_lags"), [("ns(temp, 3)", 1), ("distributed_lag(temp, 2)", 3)])
+def test_attributable_events_are_weighted(series, term, n_lags):
+    weights = np.where(series.temp > 15, 5, 1)
+    model = AdjustedPoissonRegressor(term).fit(series, series.deaths, sample_weight=weights)
+    ahead = (series.deaths * weights).rolling(n_lags).mean().shift(1 - n_lags)
+    shares = 1 - 1 / model.exposure_response(series.temp, 17).rate_ratio.to_numpy()
+    found = model.attributable(baseline=17).fraction["temp", "total"]
+    assert found == pytest.approx((shares * ahead).sum() / ahead.sum())
 
 
 def test_a_season_shorter_than_the_lag_has_no_days_to_look_forward_to(series):

@@ -46,7 +46,7 @@ def days():
     risk = ((anomaly - 2) / 25) ** 2 + days.no2 / 300
     return days.assign(
         temp=anomaly + days.city.map({"a": 10, "b": 13, "c": 17, "d": 20}),
-        deaths=rng.poisson(80 * np.exp(risk)),
+        deaths=rng.poisson(2000 * np.exp(risk)),
         ill=rng.binomial(1, expit(5 * risk - 1)),
         pulse=rng.normal(60 + 20 * risk),
     )
@@ -150,6 +150,9 @@ def test_a_fixed_heat_rule_is_pooled(days):
     alone = clone(rule).fit(first, first.deaths)[-1].summary()
     assert model.group_ratios().rate_ratio.iloc[0] == pytest.approx(alone.rate_ratio.iloc[-1])
     assert model.summary().lower.item() > 1
+    assert model.summary().relative_to.item() == "the other days modelled"
+    with pytest.raises(SkepiError, match="no per="):
+        model.summary(per=10)
     assert model.attributable().fraction["all"].item() > 0
 
 
@@ -161,7 +164,7 @@ def test_a_pooled_curve_is_the_true_one_however_long_each_series(days, term):
     np.testing.assert_allclose(found, ((at - 17) / 25) ** 2, atol=0.02)
     own = np.log(model.exposure_response(at - 5, 12, group="a").rate_ratio)
     np.testing.assert_allclose(own, ((at - 17) / 25) ** 2, atol=0.02)
-    np.testing.assert_allclose(model.minimum_risk().value, [12, 15, 19, 22, 17], atol=1.5)
+    np.testing.assert_allclose(model.minimum_risk().value, [12, 15, 19, 22, 17], atol=1)
     counts = model.attributable()["count"]
     np.testing.assert_allclose(counts["all"], counts.drop("all").unstack().sum())
 
@@ -177,6 +180,15 @@ def test_pooled_lags_add_up_to_about_the_pooled_curve(days, options):
             for method in (model.lag_response, model.exposure_response)
         )
         assert by_lag == pytest.approx(summed, rel=0.03)
+
+
+def test_moderated_curves_have_every_table(days):
+    first = AdjustedPoissonRegressor(["distributed_lag(temp, 2)", "no2"])
+    model, plain = pooled(first, days, moderators="temp"), pooled(first, days)
+    assert model.moderators_.temp.tolist() == pytest.approx(days.groupby("city").temp.mean())
+    assert model.heterogeneity().df.tolist() == [8, 4, 2, 1]
+    assert len(model.moderator_effects()) == len(model.summary()) == 3
+    np.testing.assert_allclose(model.summary().rate_ratio, plain.summary().rate_ratio, rtol=0.01)
 
 
 def test_order_container_workers_and_pickling_change_nothing(days, fitted):
