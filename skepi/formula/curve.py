@@ -80,6 +80,18 @@ class Curve:
     def n_basis(self) -> int:
         return self.basis(self.percentiles).shape[1]
 
+    @property
+    def threshold(self) -> tuple[str, float] | None:
+        """For a slope "above" or "below" a threshold: that word, and the threshold."""
+        if self.expression is None or not self.expression.variables[0].history:
+            return None
+        basis = _cross_basis(self.state)
+        return (basis.shape, basis.knots) if basis.shape in ("above", "below") else None
+
+    @property
+    def is_slope(self) -> bool:
+        return self.threshold is not None or self.is_line
+
     @cached_property
     def is_line(self) -> bool:
         return self.n_basis == 1 and np.allclose(self.basis(self.percentiles).T, self.percentiles)

@@ -166,7 +166,8 @@ class AdjustedGLM(EffectModel):
         at : float or array-like, optional
             Values of the exposure. By default 101, evenly spaced over its range.
         reference : float, optional
-            The value to compare with. By default the point of least risk, or 0 for a line.
+            The value to compare with. By default the point of least risk, a slope's threshold, or
+            0 for a line.
             ``lower`` and ``upper`` then allow for that choice.
         exposure : str, optional
             The column, if several exposures are curved.

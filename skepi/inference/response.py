@@ -30,8 +30,8 @@ class Estimates(Protocol):
 
 @dataclass(frozen=True)
 class Response:
-    """A curve with its estimates. A ``reference`` of None is the point of least risk, or 0 for a
-    line. A curve that is not ``estimable`` has no such point, and takes the median."""
+    """A curve with its estimates. A ``reference`` of None is the point of least risk, or a slope's
+    threshold, or 0 for a line. A curve that is not ``estimable`` takes the median."""
 
     curve: Curve
     estimates: Estimates
@@ -40,6 +40,8 @@ class Response:
     def reference(self, given: float | None) -> float:
         if given is not None:
             return check_number("reference", given)
+        if threshold := self.curve.threshold:
+            return threshold[1]
         return 0.0 if self.curve.is_line else float(self.curve.percentiles[self.least])
 
     @cached_property
@@ -60,7 +62,7 @@ class Response:
         effects = self.estimates.effects(
             curve.contrasts(self.steps(values, self.reference(reference)))
         )
-        if reference is None and not curve.is_line:
+        if reference is None and not curve.is_slope:
             effects = effects.widened(self._cost_of_choice(values, confidence_level))
         table = effects.table(confidence_level)
         shares = np.linspace(0, 100, len(curve.values))

@@ -35,14 +35,17 @@ def steps_for(per: object, curves: list[Curve]) -> Floats:
 def summary_rows(
     response: Response, step: float, confidence_level: float, reference: float | None = None
 ) -> pd.DataFrame:
-    """A line's effect for a rise of ``step``, or a curve's at two percentiles, over all lags."""
+    """A slope's effect for a rise of ``step``, or a curve's at two percentiles, over all lags."""
     curve = response.curve
-    if curve.is_line:
-        table = response.estimates.effects(curve.contrasts(np.array([[step]]))).table(
-            confidence_level
-        )
+    if curve.is_slope:
+        effects = response.estimates.effects(summary_contrasts(response, step))
+        table = effects.table(confidence_level)
         table.insert(0, "per", step)
-        return table.assign(relative_to=spell_step(step)).set_axis(row_names(curve))
+        side, place = curve.threshold or ("", None)
+        words = spell_step(-step if side == "below" else step) + (
+            f", {side} {place:.4g}" if side else ""
+        )
+        return table.assign(relative_to=words).set_axis(row_names(curve))
     values = curve.percentiles[[*_SHOWN]]
     table = response.exposure_response(values, reference, confidence_level)
     table.insert(0, "value", values)
@@ -52,14 +55,14 @@ def summary_rows(
 def summary_contrasts(response: Response, step: float) -> Floats:
     """Those behind ``summary_rows``."""
     curve = response.curve
-    if curve.is_line:
+    if curve.is_slope:
         return curve.contrasts(np.array([[step]]))
     return curve.contrasts(response.steps(curve.percentiles[[*_SHOWN]], response.reference(None)))
 
 
 def row_names(curve: Curve) -> pd.Index:
     shown = [f"{curve.name}, {rank} percentile" for rank in _SHOWN.values()]
-    return pd.Index([curve.name] if curve.is_line else shown, name="exposure")
+    return pd.Index([curve.name] if curve.is_slope else shown, name="exposure")
 
 
 def spell_step(step: float) -> str:

@@ -47,9 +47,9 @@ def probability_changes(
     before, tables = model.average_probabilities(model.design, _MOST_DRAWS), {}
     for name, rise in zip(model.terms.exposures, _steps(model, per), strict=True):
         raised = {
-            v: values + rise
+            v: replace(values, calendar=values.calendar + rise) if v.history else values + rise
             for v, values in frame.readings.items()
-            if (v.source, v.name, values.dtype.kind) == ("X", name, "f")
+            if (v.source, v.name) == ("X", name) and (v.history or values.dtype.kind == "f")
         }
         study = specification.apply(replace(frame, readings=frame.readings | raised))
         design = model.design_of(study)

@@ -77,7 +77,7 @@ class Pool:
         meta, moderators = self.meta, self.design.columns.get_level_values(0)
         shape = "unstructured" if meta.is_unstructured else "proportional to the groups' own"
         rows = {"between groups": {**meta.heterogeneity(), "covariance": shape}}
-        if self.average.is_line:
+        if self.average.is_slope:
             rows["between groups"]["tau"] = np.sqrt(meta.between.item())
         for name in moderators[1:].unique():
             rows[name] = {**meta.moderator_test(np.flatnonzero(moderators == name).tolist())}

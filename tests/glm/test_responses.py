@@ -127,7 +127,9 @@ def test_units_and_row_order_change_nothing(series, term):
     other = series.assign(temp=series.temp * 1.8 + 32).sample(frac=1, random_state=0)
     celsius, fahrenheit = poisson(term, series), poisson(term, other)
     for method in ("summary", "exposure_response", "attributable"):
-        a, b = (getattr(m, method)().select_dtypes("number") for m in (celsius, fahrenheit))
+        per = {"per": "iqr"} if method == "summary" else {}
+        a, b = (getattr(m, method)(**per).select_dtypes("number") for m in (celsius, fahrenheit))
+        b = b.assign(per=b.per / 1.8) if "per" in b else b
         b = b.assign(**{k: (b[k] - 32) / 1.8 for k in ("value", "reference") if k in b})
         np.testing.assert_allclose(a, b, rtol=1e-5, atol=1e-7, err_msg=method)
     np.testing.assert_allclose(
@@ -135,7 +137,7 @@ def test_units_and_row_order_change_nothing(series, term):
     )
 
 
-@pytest.mark.parametrize("term", CURVES)
+@pytest.mark.parametrize("term", [term for term in CURVES if "shape" not in term])
 def test_a_curve_is_relative_to_its_lowest_point_and_says_so(series, term):
     model = poisson(term, series)
     least, at = model.minimum_risk().iloc[0], np.percentile(series.temp, range(1, 100))
@@ -233,3 +235,18 @@ def test_a_curve_that_the_adjustment_absorbs_has_no_lowest_point(series):
     assert model.summary().rate_ratio.isna().all()
     with pytest.raises(SkepiError, match="cannot be estimated"):
         model.minimum_risk()
+
+
+@pytest.mark.parametrize(("side", "sign"), [("above", 1), ("below", -1)])
+def test_a_threshold_is_summarised_by_its_slope_however_far_out_it_lies(side, sign):
+    rng = np.random.default_rng(0)
+    days = pd.DataFrame({"date": pd.date_range("2000", periods=4000), "x": rng.normal(size=4000)})
+    beyond = (sign * days.x - 2.5).clip(0)
+    y = rng.poisson(100 * np.exp(0.3 * beyond))
+    term = f"distributed_lag(x, 1, shape='{side}', knots={2.5 * sign})"
+    model = AdjustedPoissonRegressor(term).fit(days, y)
+    row = model.summary().loc["x"]
+    by_hand = AdjustedPoissonRegressor().fit(beyond.to_frame(), y)
+    assert row.rate_ratio == pytest.approx(np.exp(by_hand.coef_[0]))
+    assert row.relative_to == f"1 unit {'less' if sign > 0 else 'more'}, {side} {2.5 * sign}"
+    assert set(model.exposure_response().reference) == {2.5 * sign}

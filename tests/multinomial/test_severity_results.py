@@ -196,6 +196,16 @@ def test_probability_changes_are_those_of_raised_rows(formula):
     assert_allclose(table[["change", "lower", "upper"]].T, np.quantile(after - before, LEVELS, 0))
 
 
+def test_a_lagged_term_is_raised_with_its_exposure():
+    cases = CASES.assign(pm_lag1=np.roll(CASES.pm, 1))
+    adjust = Adjustment("age:distributed_lag(pm, 1, shape='line')")
+    model = quick(adjust=adjust, stick_order=STICKS).fit(cases, cases.label)
+    raised = cases.assign(**(cases[["pm", "pm_lag1"]] + iqr(cases.pm)))
+    changes = by_severity(model, raised).mean(axis=1) - by_severity(model, cases).mean(axis=1)
+    assert_allclose(model.probability_changes().loc["pm"].change, np.median(changes, axis=0))
+    assert np.isfinite(model.odds_ratios().odds_ratio).all()
+
+
 @pytest.mark.parametrize("weight", [1, 4])
 def test_imputation(weight):
     model = adjusted(stick_order=STICKS, unresolved_weights={"icu": weight}).fit(CASES, CASES.label)
