@@ -186,18 +186,17 @@ class Curves:
     def _design(self, rows: pd.DataFrame) -> tuple[Floats, Floats]:
         """Through the adjustment, so that its terms move with an exposure that they use."""
         columns: dict[str, dict[str, Any]] = {}
+        readings = self.model.study.frame.readings
         for label, variable in self.variables.items():
-            if variable.history:  # held over all its lags
-                lags = [f"{variable.name}_lag{k + 1}" for k in range(variable.history.lag)]
-                columns.setdefault("X", {}).update(
-                    dict.fromkeys([variable.name, *lags], rows[label])
-                )
-                columns["X"].update(dict.fromkeys({*variable.history.by} - {*self.variables}, 0))
-                continue
-            amount = self.model.study.frame.readings[variable].dtype.kind in "fM"
+            amount = variable.history or readings[variable].dtype.kind in "fM"
             columns.setdefault(variable.source, {})[variable.name] = (
                 rows[label] if amount else rows[label].astype("category")
             )
+        for variable in readings:
+            if history := variable.history:  # held over all its lags
+                lags = [f"{variable.name}_lag{k + 1}" for k in range(history.lag)]
+                held = dict.fromkeys(history.by, 0) | dict.fromkeys(lags, rows[variable.label])
+                columns["X"] = held | columns["X"]
         tables = {source: Table(pd.DataFrame(own), source) for source, own in columns.items()}
         frame = ModelFrame.read(self.specification.for_prediction().variables(tables), tables)
         if len(frame.complete().rows) < len(rows):

@@ -246,7 +246,7 @@ def test_a_threshold_is_summarised_by_its_slope_however_far_out_it_lies(side, si
     term = f"distributed_lag(x, 1, shape='{side}', knots={2.5 * sign})"
     model = AdjustedPoissonRegressor(term).fit(days, y)
     row = model.summary().loc["x"]
-    by_hand = AdjustedPoissonRegressor().fit(beyond.to_frame(), y)
-    assert row.rate_ratio == pytest.approx(np.exp(by_hand.coef_[0]))
+    by_hand = AdjustedPoissonRegressor().fit(np.column_stack([beyond, beyond.shift()]), y)
+    assert row.rate_ratio == pytest.approx(np.exp(by_hand.coef_.sum()))
     assert row.relative_to == f"1 unit {'less' if sign > 0 else 'more'}, {side} {2.5 * sign}"
     assert set(model.exposure_response().reference) == {2.5 * sign}
