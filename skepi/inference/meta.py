@@ -114,17 +114,23 @@ class MetaAnalysis:
         return Combination(self, own @ self.fit.weights, own @ self.fit.covariance @ own.T)
 
     def shrunken(self, place: int) -> "Combination":
-        """One place's best linear unbiased prediction (BLUP)."""
+        """One place's best linear unbiased prediction (BLUP).
+
+        Its conventional covariance adds the whole of the mean's, as though none of the place's
+        own estimate were kept. That errs a little on the safe side here, but far in a sum.
+        """
+        fit, between = self.fit, self.between
         targets = np.zeros_like(self.within)
-        targets[place] = np.eye(self.coefs.shape[1])
-        return self.of_shrunken(targets)
+        targets[place] = np.eye(len(between))
+        mean = fit.designs[place] @ fit.covariance @ fit.designs[place].T
+        naive = mean + between - between @ fit.precisions[place] @ between
+        return replace(self.of_shrunken(targets), naive=naive)
 
     def of_shrunken(self, targets: Floats) -> "Combination":
         """The sum over places of ``targets[i]`` times the BLUP of place i."""
         fit, kept = self.fit, targets @ self.between @ self.fit.precisions
         weights = kept + ((targets - kept) @ fit.designs).sum(axis=0) @ fit.weights
-        means = (targets @ fit.designs).sum(axis=0)
-        naive = means @ fit.covariance @ means.T + _summed((targets - kept) @ self.between, targets)
+        naive = _summed(weights, self.within) + _summed(weights - targets, self.between)
         return Combination(self, weights, naive, targets)
 
     def heterogeneity(self) -> dict[str, float]:
@@ -183,25 +189,17 @@ class Combination:
 
     def effects(self, contrasts: Floats) -> Effects:
         """The wider of two intervals: that of the model, and that of the places' own scatter."""
-        meta, weights = self.meta, contrasts @ self.weights
+        meta, naive = self.meta, _diagonal(contrasts, self.naive)
         noise, between = (_diagonal(contrasts, part) for part in self._parts)
-        ratio, n_periods = self._sharing(contrasts)
-        shared = (ratio - 1) * noise
-        naive = _diagonal(contrasts, self.naive)
-        variance = np.maximum(noise + shared + between, naive)
-        df = n_periods * np.square(variance / np.maximum(shared, 1e-9 * variance + TINY)).clip(1)
-        other = None
+        ratio, shared_df = self._sharing(contrasts)
+        shared, other = (ratio - 1) * noise, None
+        se, df = _satterthwaite((np.maximum(noise + between, naive), np.inf), (shared, shared_df))
         if self.targets is None:
-            # Hartung and Knapp's variance, place by place: each residual is short by its leverage.
-            fit = meta.fit
-            parts = np.einsum("irc,ic->ir", weights, fit.residuals)
-            expected = ((weights @ fit.covariances) * weights).sum(axis=2)
-            left = ((weights @ fit.residual_covariances) * weights).sum(axis=2)
-            scatter = expected.sum(axis=0) * (parts**2 / (left + TINY)).mean(axis=0)
-            total = np.sqrt(scatter + shared)
-            other = total, meta.df * np.square(total**2 / (scatter + TINY)).clip(1, 1e6)
+            # Shared noise scatters no place, so each one's own share of it is missed as well.
+            unseen = shared * (1 + 1 / meta.df)
+            other = _satterthwaite((self._scatter(contrasts), meta.df), (unseen, shared_df))
         measure, estimate = meta.places[0].measure, contrasts @ self.coef
-        return Effects(measure, estimate, np.sqrt(naive), np.sqrt(variance), df=df, other=other)
+        return Effects(measure, estimate, np.sqrt(naive), se, df=df, other=other)
 
     def covariance(self, contrasts: Floats) -> Floats:
         shape, se = contrasts @ sum(self._parts) @ contrasts.T, self.effects(contrasts).se
@@ -221,17 +219,30 @@ class Combination:
             # Shrinking is only as right as Psi, so that is taken a standard error higher.
             missed = weights - self.targets
             between = between + (between + meta.within.mean(axis=0)) * np.sqrt(2 / meta.df)
-        return _summed(weights @ meta.noise, weights), _summed(missed @ between, missed)
+        return _summed(weights, meta.noise), _summed(missed, between)
+
+    def _scatter(self, contrasts: Floats) -> Floats:
+        """Hartung and Knapp's variance, place by place: each residual is short by its leverage."""
+        fit, weights = self.meta.fit, contrasts @ self.weights
+        parts = np.einsum("irc,ic->ir", weights, fit.residuals)
+        expected = ((weights @ fit.covariances) * weights).sum(axis=(0, 2))
+        left = ((weights @ fit.residual_covariances) * weights).sum(axis=2)
+        return expected * (parts**2 / (np.abs(left) + TINY)).mean(axis=0)
 
     def _sharing(self, contrasts: Floats) -> tuple[Floats, Floats]:
-        """How many times the noise's variance is that of independent places, and on how many
-        periods that rests. It is the sandwich of Driscoll and Kraay, over that of each alone."""
-        parts = self.meta.errors_by_period @ self.weights.swapaxes(1, 2)
-        apart = np.einsum("ipr,ips->prs", parts, parts, optimize=True)
-        by_period = np.einsum("cr,prs,cs->pc", contrasts, apart, contrasts, optimize=True)
-        together, alone = (parts.sum(axis=0) @ contrasts.T) ** 2, by_period.sum(axis=0) + TINY
+        """How many times the noise's variance is that of independent places, with the degrees of
+        freedom of that. It is the sandwich of Driscoll and Kraay, over that of each alone."""
+        sums, squares = self._by_period
+        by_period = _diagonal(contrasts, squares)
+        together, alone = ((sums @ contrasts.T) ** 2).sum(axis=0), by_period.sum(axis=0) + TINY
         n_periods = 1 / (((by_period / alone) ** 2).sum(axis=0) + 1e-9)
-        return np.maximum(together.sum(axis=0) / alone, 1), np.maximum(n_periods - 1, 1)
+        return np.maximum(together / alone, 1), np.maximum(n_periods - 1, 1)
+
+    @cached_property
+    def _by_period(self) -> tuple[Floats, Floats]:
+        """For each period, the sum over places of their parts in the error, and of the squares."""
+        parts = (self.meta.errors_by_period @ self.weights.swapaxes(1, 2)).swapaxes(0, 1)
+        return parts.sum(axis=1), parts.swapaxes(1, 2) @ parts
 
 
 @dataclass(frozen=True)
@@ -283,10 +294,17 @@ class _Weighted:
         return expected.sum(axis=0) - scaled.T @ scaled
 
 
-def _summed(left: Floats, right: Floats) -> Floats:
-    """The sum over places of ``left[i] @ right[i].T``."""
-    return np.einsum("irc,isc->rs", left, right)
+def _satterthwaite(*parts: tuple[Floats, Floats | float]) -> tuple[Floats, Floats]:
+    """The standard error and degrees of freedom of a sum of variances, each with its own."""
+    total = np.sum([variance for variance, _ in parts], axis=0)
+    inverse = sum((variance / (total + TINY)) ** 2 / df for variance, df in parts)
+    return np.sqrt(total), 1 / np.maximum(inverse, 1e-12)
+
+
+def _summed(weights: Floats, covariances: Floats) -> Floats:
+    """The covariance of a sum over independent places, each times its ``weights``."""
+    return (weights @ covariances @ weights.swapaxes(1, 2)).sum(axis=0)
 
 
 def _diagonal(contrasts: Floats, matrix: Floats) -> Floats:
-    return np.abs(((contrasts @ matrix) * contrasts).sum(axis=1))
+    return np.abs(((contrasts @ matrix) * contrasts).sum(axis=-1))
