@@ -105,6 +105,12 @@ class MetaAnalysis:
         return factor @ factor.T
 
     @cached_property
+    def cautious_between(self) -> Floats:
+        """Psi, a standard error higher. What is said of single places is only as right as Psi, and
+        an estimate that is too low, often zero, would make them all seem alike."""
+        return self.between + (self.between + self.within.mean(axis=0)) * np.sqrt(2 / self.df)
+
+    @cached_property
     def fit(self) -> "_Weighted":
         return _Weighted(self.coefs, self.within + self.between, self.design)
 
@@ -208,18 +214,15 @@ class Combination:
 
     def prediction_variances(self, contrasts: Floats) -> Floats:
         """Of the true effect in a new place."""
-        return self.effects(contrasts).se ** 2 + _diagonal(contrasts, self.meta.between)
+        return self.effects(contrasts).se ** 2 + _diagonal(contrasts, self.meta.cautious_between)
 
     @cached_property
     def _parts(self) -> tuple[Floats, Floats]:
         """The covariance from each place's own noise, and from the differences between places."""
-        meta, weights, between = self.meta, self.weights, self.meta.between
-        missed = weights
-        if self.targets is not None:
-            # Shrinking is only as right as Psi, so that is taken a standard error higher.
-            missed = weights - self.targets
-            between = between + (between + meta.within.mean(axis=0)) * np.sqrt(2 / meta.df)
-        return _summed(weights, meta.noise), _summed(missed, between)
+        meta, noise = self.meta, _summed(self.weights, self.meta.noise)
+        if self.targets is None:
+            return noise, _summed(self.weights, meta.between)
+        return noise, _summed(self.weights - self.targets, meta.cautious_between)
 
     def _scatter(self, contrasts: Floats) -> Floats:
         """Hartung and Knapp's variance, place by place: each residual is short by its leverage."""
