@@ -125,7 +125,20 @@ class Response:
     def attributable(self, reference: float | None, confidence_level: float) -> pd.DataFrame:
         counts, slopes, total = self.burden(self.reference(reference))
         effects = self.estimates.effects(self.curve.contrasts(slopes))
-        return self.stated(burden_table(counts, total, effects, confidence_level), reference)
+        cost = self.cost_to_burden(reference, confidence_level)
+        return self.stated(burden_table(counts, total, effects, confidence_level, cost), reference)
+
+    def cost_to_burden(self, reference: float | None, confidence_level: float) -> Floats:
+        """How much further each part's lower limit must reach. A reference that was chosen for
+        being lowest overstates the burden, so the choice is made again on draws of the curve."""
+        if reference is not None or self.curve.is_line:
+            return np.ones(len(PARTS))
+        points = self._searched @ self._root
+        below = np.tri(len(points), k=-1)  # the percentiles stand for the days
+        sides = np.array([below, below.T, below + below.T])
+        parts = sides @ points - sides.sum(axis=2, keepdims=True) * points
+        parts /= np.linalg.norm(parts, axis=2, keepdims=True) + TINY
+        return _excess((parts[:, self._drawn_least] * self._draws).sum(axis=2).T, confidence_level)
 
     def stated(self, table: pd.DataFrame, reference: float | None) -> pd.DataFrame:
         value = self.reference(reference)
@@ -173,21 +186,29 @@ class Response:
 
         The choice is made again on draws of the curve. It costs nothing where the minimum is clear.
         """
-        alpha, points = error_rate(confidence_level), self.curve.basis(at) @ self._root
+        points = self.curve.basis(at) @ self._root
         lowest, draws = (self._searched @ self._root)[self._drawn_least], self._draws
         errors = draws @ points.T - (draws * lowest).sum(axis=1)[:, None]
         variances = (
             (points**2).sum(axis=1) - 2 * lowest @ points.T + (lowest**2).sum(axis=1)[:, None]
         )
         z = errors / np.sqrt(np.maximum(variances, 1e-12 * variances.max() + TINY))
-        return np.maximum(np.quantile(z, 1 - alpha / 2, axis=0) / critical_value(np.log(alpha)), 1)
+        return _excess(z, confidence_level)
+
+
+def _excess(z: Floats, confidence_level: float) -> Floats:
+    """Each column's upper critical value, as a multiple of the normal one, and at least 1."""
+    alpha = error_rate(confidence_level)
+    return np.maximum(np.quantile(z, 1 - alpha / 2, axis=0) / critical_value(np.log(alpha)), 1)
 
 
 def burden_table(
-    counts: Floats, total: float, effects: Effects, confidence_level: float
+    counts: Floats, total: float, effects: Effects, confidence_level: float, cost: Floats
 ) -> pd.DataFrame:
-    """By the delta method on the log of the events that would be left."""
+    """By the delta method on the log of the events that would be left. ``cost`` multiplies the
+    lower margins."""
     left, margins = total - counts, effects.limits(confidence_level) - effects.estimate
+    margins[0] *= cost
     lower, upper = total - left * np.exp(-margins / left)
     figures = {"": counts, "_lower": lower, "_upper": upper}
     columns = {f"count{end}": values for end, values in figures.items()}

@@ -103,7 +103,8 @@ class Pool:
         burdens = [own.burden(own.reference(reference)) for own in self._shrunken]
         counts, slopes, totals = map(np.array, zip(*burdens, strict=True))
         effects = self.meta.of_shrunken(slopes).effects(np.eye(slopes.shape[1]))
-        together = burden_table(counts.sum(axis=0), totals.sum(), effects, confidence_level)
+        cost = self._pooled.cost_to_burden(reference, confidence_level)  # all move with the mean
+        together = burden_table(counts.sum(axis=0), totals.sum(), effects, confidence_level, cost)
         tables = [own.attributable(reference, confidence_level) for own in self._shrunken]
         stated = set(pd.concat(tables).relative_to)
         tables += [

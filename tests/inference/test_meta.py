@@ -1,11 +1,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, stats
 
+from skepi.glm import AdjustedPoissonRegressor
 from skepi.inference.meta import MetaAnalysis, PlaceEstimates
+from skepi.pooling import TwoStage
 
 N_MONTHS = 48
 
@@ -125,3 +128,36 @@ def test_intervals_cover_when_places_share_their_noise():
     default = sum(abs(own.estimate.item()) < half_width(own).item() for own in pooled)
     naive = sum(abs(own.estimate.item()) < 1.96 * own.naive_se.item() for own in pooled)
     assert naive < stats.binom.ppf(0.001, n, 0.95) <= default
+
+
+def test_the_sum_of_shrunken_places_of_one_size_has_the_error_of_their_own_sum():
+    """Shrinking leaves that sum as it was, so differences between places add nothing to it."""
+    places = make_places(np.random.default_rng(8), 25, spread=5, equal=True)
+    places = [replace(own, periods=own.periods[:0], errors=own.errors[:0]) for own in places]
+    effects = pool(places).of_shrunken(np.ones((25, 1, 1))).effects(np.eye(1))
+    assert_allclose(effects.estimate, sum(own.coef for own in places))
+    assert_allclose(effects.se, 5)
+
+
+def test_prediction_covers_a_new_place_when_shared_noise_hides_the_differences():
+    rng, n, spread = np.random.default_rng(9), 200, 0.6
+    covered = 0
+    for _ in range(n):
+        pooled = pool(make_places(rng, 30, spread=spread, shared=0.3)).pooled()
+        reach = stats.t.isf(0.025, 28) * np.sqrt(pooled.prediction_variances(np.eye(1)))
+        covered += (abs(pooled.coef - spread * rng.standard_normal()) < reach).item()
+    assert covered >= stats.binom.ppf(0.001, n, 0.95)
+
+
+@pytest.mark.parametrize("pooled", [False, True])
+def test_a_chosen_reference_lowers_only_the_lower_limit_of_a_burden(pooled):
+    rng = np.random.default_rng(10)
+    days = pd.DataFrame({"place": np.repeat([0, 1, 2], 400), "x": np.tile(rng.normal(size=400), 3)})
+    model = AdjustedPoissonRegressor("ns(x, 4)", dependence="independent")
+    model = TwoStage(model, by="place") if pooled else model
+    model.fit(days, np.tile(rng.poisson(50 * np.exp(0.005 * days.x[:400] ** 2)), 3))
+    chosen = model.attributable()
+    given = model.attributable(baseline=chosen.reference.iloc[0])
+    assert chosen.reference.nunique() == 1
+    assert_allclose(chosen[["fraction", "fraction_upper"]], given[["fraction", "fraction_upper"]])
+    assert chosen.fraction_lower.iloc[-1] < given.fraction_lower.iloc[-1] - 1e-4
