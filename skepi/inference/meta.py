@@ -140,14 +140,16 @@ class MetaAnalysis:
         return Combination(self, weights, naive, targets)
 
     def heterogeneity(self) -> dict[str, float]:
-        """Cochran's Q. Noise that places share only makes them agree, so its test is cautious."""
-        df = self.df * self.coefs.shape[1]
-        figures: dict[str, float] = {}
-        for prefix, covariances in ("", self.noise), ("naive_", self.within):
-            q = _Weighted(self.coefs, covariances, self.design).squares
+        """Cochran's Q. The default one is on the scale of the noise that places do not share, and
+        never exceeds the conventional one."""
+        df, noisy = self.df * self.coefs.shape[1], _Weighted(self.coefs, self.noise, self.design)
+        naive = _Weighted(self.coefs, self.within, self.design).squares
+        own = min(noisy.squares / noisy.unshared(self.errors_by_period), naive)
+        figures: dict[str, float] = {"df": df}
+        for prefix, q in ("", own), ("naive_", naive):
             figures |= {f"{prefix}statistic": q, f"{prefix}p_value": chdtrc(df, q)}
             figures[f"{prefix}i_squared"] = max(1 - df / (q + TINY), 0)
-        return {"df": df, **figures}
+        return figures
 
     def moderator_test(self, terms: Sequence[int]) -> dict[str, float]:
         """Wald's test. The default one takes Knapp and Hartung's scale and F."""
@@ -225,12 +227,15 @@ class Combination:
         return noise, _summed(self.weights - self.targets, meta.cautious_between)
 
     def _scatter(self, contrasts: Floats) -> Floats:
-        """Hartung and Knapp's variance, place by place: each residual is short by its leverage."""
+        """The larger of Hartung and Knapp's variance and the sandwich over places (CR2), which
+        holds when the weights are wrong. Each residual is short by its leverage."""
         fit, weights = self.meta.fit, contrasts @ self.weights
         parts = np.einsum("irc,ic->ir", weights, fit.residuals)
-        expected = ((weights @ fit.covariances) * weights).sum(axis=(0, 2))
+        expected = ((weights @ fit.covariances) * weights).sum(axis=2)
         left = ((weights @ fit.residual_covariances) * weights).sum(axis=2)
-        return expected * (parts**2 / (np.abs(left) + TINY)).mean(axis=0)
+        ratios = parts**2 / (np.abs(left) + TINY)
+        sandwich = (expected * ratios).sum(axis=0)
+        return np.maximum(expected.sum(axis=0) * ratios.mean(axis=0), sandwich)
 
     def _sharing(self, contrasts: Floats) -> tuple[Floats, Floats]:
         """How many times the noise's variance is that of independent places, with the degrees of
@@ -285,6 +290,15 @@ class _Weighted:
     @property
     def squares(self) -> float:
         return float(np.einsum("ia,iab,ib", self.residuals, self.precisions, self.residuals))
+
+    def unshared(self, errors: Floats) -> float:
+        """The ``squares`` of each period's errors, over what they would be if places' errors were
+        independent. Shared noise moves places together, and so makes this small."""
+        scaled = errors @ self.precisions
+        parts = scaled @ self.designs @ np.linalg.cholesky(self.covariance)
+        total = np.vdot(errors, scaled)
+        together, apart = total - (parts.sum(axis=0) ** 2).sum(), total - (parts**2).sum()
+        return float(max(together / apart, 1e-6)) if apart > 0 else 1.0
 
     def restricted_deviance(self) -> float:
         logs = np.linalg.slogdet(self.covariances)[1].sum() - np.linalg.slogdet(self.covariance)[1]

@@ -50,7 +50,8 @@ class Pool:
         return self._shrunken[names.index(str(group))]
 
     def summary(self, step: float, confidence_level: float) -> pd.DataFrame:
-        """The prediction interval is that of Higgins, Thompson and Spiegelhalter (2009)."""
+        """The prediction interval is that of Higgins, Thompson and Spiegelhalter (2009), with
+        Psi taken a standard error higher."""
         response, pooled = self._pooled, self.meta.pooled()
         contrasts = summary_contrasts(response, step)
         t = stdtrit(self.meta.df - 1, 1 - error_rate(confidence_level) / 2)

@@ -161,3 +161,19 @@ def test_a_chosen_reference_lowers_only_the_lower_limit_of_a_burden(pooled):
     assert chosen.reference.nunique() == 1
     assert_allclose(chosen[["fraction", "fraction_upper"]], given[["fraction", "fraction_upper"]])
     assert chosen.fraction_lower.iloc[-1] < given.fraction_lower.iloc[-1] - 1e-4
+
+
+@pytest.mark.parametrize(
+    "shape", ["shape='above', knots=22", "knots=[10, 20], boundary_knots=[0, 30]", "quantiles=0.5"]
+)
+def test_pooled_lags_add_up_to_the_pooled_curve_in_places_of_different_climates(shape):
+    rng, dates = np.random.default_rng(11), pd.date_range("2000", periods=500)
+    days = pd.concat(
+        pd.DataFrame({"place": mean, "date": dates, "t": rng.normal(mean, 5, len(dates))})
+        for mean in (14, 18, 22, 26)
+    )
+    deaths = rng.poisson(1e5 * np.exp(0.02 * np.maximum(days.t - 22, 0)))
+    term = f"distributed_lag(t, 1, date='date', {shape})"
+    model = TwoStage(AdjustedPoissonRegressor(term), by="place").fit(days, deaths)
+    total = model.exposure_response(25, 15).rate_ratio.item()
+    assert_allclose(model.lag_response(25, 15).rate_ratio.prod(), total, rtol=0.005)
