@@ -142,15 +142,16 @@ def scenarios(sizes, differences=(False, True), **settings):
 
 def main(studies):
     pooled = {"default": TwoStage(MODEL, by="place")}
-    table = cells(studies.run(scenarios([3, 10, 50]), pooled, coverage))
+    few = studies.run(scenarios([3, 10]), pooled, coverage)
+    table = cells(pd.concat([few, studies.run(scenarios([50]), pooled, coverage, share=0.5)]))
     report("Pooled ratios", table.loc[:, ~table.columns.str.contains("fraction")])
     report("Attributable fractions in all places", table.filter(like="fraction"))
     ages, differ = scenarios([2], [False], n_cities=1), partial(rejections, "between groups")
-    report("Two age groups with one effect", cells(studies.run(ages, pooled, differ)))
+    report("Two age groups with one effect", cells(studies.run(ages, pooled, differ, share=2.5)))
     moderated = {"moderated": TwoStage(MODEL, by="place", moderators="latitude")}
-    idle = studies.run(scenarios([10]), moderated, partial(rejections, "latitude"))
+    idle = studies.run(scenarios([10]), moderated, partial(rejections, "latitude"), share=0.5)
     report("A moderator with no effect", cells(idle))
 
 
 if __name__ == "__main__":
-    main(Studies.from_command_line(__doc__, repetitions=1000))
+    main(Studies.from_command_line(__doc__, repetitions=400))

@@ -244,7 +244,10 @@ class Combination:
         by_period = _diagonal(contrasts, squares)
         together, alone = ((sums @ contrasts.T) ** 2).sum(axis=0), by_period.sum(axis=0) + TINY
         n_periods = 1 / (((by_period / alone) ** 2).sum(axis=0) + 1e-9)
-        return np.maximum(together / alone, 1), np.maximum(n_periods - 1, 1)
+        # Heat rests on few months, which may hide what the other estimates show to be shared.
+        unit = np.linalg.pinv(squares.sum(axis=0), 1e-10, hermitian=True)
+        overall = np.vdot(unit, sums.T @ sums) / max(np.vdot(unit, squares.sum(axis=0)), 1)
+        return np.maximum(together / alone, max(overall, 1)), np.maximum(n_periods - 1, 1)
 
     @cached_property
     def _by_period(self) -> tuple[Floats, Floats]:
