@@ -5,10 +5,10 @@ from functools import partial
 import numpy as np
 from sklearn.utils import Bunch
 
+from benchmarks.cities import korea
 from benchmarks.studies import Studies, cells, excludes, report
 from benchmarks.tree_error_rates import ADJUST, POLLUTANTS
 from skepi import DayTypeTree
-from skepi.datasets import fetch_korea
 from skepi.simulate import make_cities
 from skepi.simulate.series import autoregressive
 from skepi.tree import MultiCityDayTypeTree
@@ -55,8 +55,8 @@ def coverage(model, cities):
 
 
 def main(studies):
-    real = fetch_korea().frame.query("ccode in (11, 21, 23)")
-    real = real[["date"]].assign(city=real.ccode, deaths=real.nonacc, temperature=real.meantemp)
+    real = korea().query("ccode in (11, 21, 23)")
+    real = real[["date"]].assign(city=real.ccode, deaths=real.nonacc, temperature=real.maxtemp_ma3)
     model = partial(MultiCityDayTypeTree, DayTypeTree(POLLUTANTS, adjust=ADJUST), by="city")
     unequal = {"unequal and close": partial(UNEQUAL, effects=[])}
     null = {

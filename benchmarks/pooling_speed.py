@@ -37,7 +37,7 @@ def with_dlnmpy(days):
         knots = {"knots": region.temp.quantile([0.1, 0.75, 0.9]).to_numpy()}
         basis = dlnmpy.crossbasis(region.temp, 21, knots, {"knots": dlnmpy.logknots(21, 3)})
         trend = dlnmpy.onebasis(np.arange(len(region)), "ns", df=112)
-        region = region.reset_index().assign(day=lambda own: own.date.dt.weekday)
+        region = region.reset_index().assign(day=lambda own: own.date.dt.day_of_week)
         terms = dlnmpy.design_matrix(region, ("cb", basis), ("trend", trend), intercept=False)
         fit = dlnmpy.fit_glm(f"death ~ {' + '.join(terms)} + C(day)", region.join(terms))
         curves.append(dlnmpy.crossreduce(basis, fit, cen=region.temp.median()))

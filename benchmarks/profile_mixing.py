@@ -33,7 +33,7 @@ def main():
         "nonacc",
         Adjustment("ns(date, per_year=8) + ns(meantemp, 3)"),
     )
-    adjust = Adjustment.case_crossover(temperature="temp")
+    adjust = Adjustment.case_crossover(temperature="temp", temperature_lag=0)
     mixing("Chicago", fetch_chicago().frame, ["pm10", "o3"], "death", adjust)
 
 

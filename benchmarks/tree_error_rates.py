@@ -5,14 +5,15 @@ from functools import partial
 import numpy as np
 from sklearn.utils import Bunch
 
+from benchmarks.cities import seoul
 from benchmarks.studies import Studies, cells, excludes, report
 from skepi import Adjustment, DayTypeTree
-from skepi.datasets import fetch_chicago, fetch_korea, fetch_london
+from skepi.datasets import fetch_chicago, fetch_london
 from skepi.glm import AdjustedPoissonRegressor
 from skepi.simulate import make_day_types
 from skepi.simulate.series import autoregressive
 
-ADJUST = Adjustment.case_crossover(temperature="temperature")
+ADJUST = Adjustment.case_crossover(temperature="temperature", temperature_lag=0)
 POLLUTANTS = ["o3", "no2", "pm10"]
 NOISES = {
     "dispersion 1.5": {"dispersion": 1.5},
@@ -68,7 +69,7 @@ def real_deaths():
     series = {
         "London": (fetch_london().frame, "death", "tmean"),
         "Chicago": (fetch_chicago().frame, "death", "temp"),
-        "Seoul": (fetch_korea().frame.query("ccode == 11"), "nonacc", "meantemp"),
+        "Seoul": (seoul(), "nonacc", "maxtemp_ma3"),
     }
     return {
         name: days[["date"]].assign(deaths=days[deaths], temperature=days[temperature])

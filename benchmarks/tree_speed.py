@@ -89,7 +89,7 @@ def beside_peers():
 
 def cost(n_days, n_pollutants=3, quantiles=(0.4, 0.6, 0.8), **limits):
     city = make_day_types(n_days, n_pollutants=n_pollutants, random_state=1)
-    adjust = Adjustment.case_crossover(temperature="temperature")
+    adjust = Adjustment.case_crossover(temperature="temperature", temperature_lag=0)
     tree = DayTypeTree(city.exposures, adjust=adjust, quantiles=quantiles, **limits)
 
     def fit():
