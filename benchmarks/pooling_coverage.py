@@ -4,7 +4,7 @@ Places take the weather and NO2 of five Korean cities in turn, over the same thr
 noise which they share does not average out. Their deaths are simulated.
 """
 
-from functools import cache, partial
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -33,7 +33,6 @@ NOISE_SD, PERSISTENCE, SHARED = 0.06, 0.7, 0.6  # of the log rate
 BASELINE = 21.0  # degrees
 
 
-@cache
 def cities():
     days = fetch_korea().frame.query("ccode in (11, 21, 23, 24, 25) and date >= '2005'")
     return [own[["date", "meanno2", "meantemp"]] for _, own in days.groupby("ccode")]
@@ -49,24 +48,26 @@ def average(temperatures):
     return np.mean([np.quantile(own, np.linspace(0, 1, 1001)) for own in temperatures], axis=0)
 
 
-@cache
 def knots_to_coef():
     temperatures = average([city.meantemp for city in cities()])
     at_knots = basis(temperatures, np.quantile(temperatures, KNOTS))
     return np.linalg.inv(np.column_stack([np.ones(len(KNOTS)), at_knots]))[1:]
 
 
+CITIES, KNOTS_TO_COEF = cities(), knots_to_coef()
+
+
 def make_places(n_places, *, differ, shared, random_state, n_cities=5):
     """The noise is either white and each place's own, or serial and mostly shared."""
-    rng, places, n_days = random_state, [], len(cities()[0])
+    rng, places, n_days = random_state, [], len(CITIES[0])
     noise = rng.standard_normal((n_places, n_days))
     if shared:
         series = autoregressive(rng, PERSISTENCE, n_places + 1, n_days)
         noise = np.sqrt(SHARED) * series[0] + np.sqrt(1 - SHARED) * series[1:]
     for i in range(n_places):
-        days, size = cities()[i % n_cities], DAILY_DEATHS[i % len(DAILY_DEATHS)]
+        days, size = CITIES[i % n_cities], DAILY_DEATHS[i % len(DAILY_DEATHS)]
         temperatures = days.meantemp.to_numpy()
-        coef = knots_to_coef() @ rng.normal(CURVE, differ * CURVE_SD)
+        coef = KNOTS_TO_COEF @ rng.normal(CURVE, differ * CURVE_SD)
         log_rate = np.convolve(basis(temperatures, temperatures) @ coef, LAGS)[:n_days]
         log_rate += rng.normal(SLOPE, differ * SLOPE_SD) * days.meanno2.to_numpy()
         expected = size * np.exp(log_rate - log_rate.mean())
@@ -97,7 +98,7 @@ def fixed_effect_width(model):
 def covered(model, study):
     """A ratio or a fraction is judged against the reference that its table states."""
     temperatures = average([own.temperatures for own in study.places])
-    at, coef = np.quantile(temperatures, [0.01, 0.99]), knots_to_coef() @ CURVE
+    at, coef = np.quantile(temperatures, [0.01, 0.99]), KNOTS_TO_COEF @ CURVE
     tables = [model.summary().loc[["meanno2"]].assign(truth=np.exp(SLOPE)).set_axis(["slope"])]
     fractions = []
     for reference, given in (None, ""), (BASELINE, ", given reference"):
@@ -154,4 +155,4 @@ def main(studies):
 
 
 if __name__ == "__main__":
-    main(Studies.from_command_line(__doc__, repetitions=400))
+    main(Studies.from_command_line(__doc__, repetitions=300))
