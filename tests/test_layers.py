@@ -11,7 +11,7 @@ LAYERS = [
     {"exceptions"},
     {path.stem for path in ROOT.glob("_[!_]*.py")},
     *({name} for name in ("data", "preprocessing", "formula", "families", "solver")),
-    *({name} for name in ("plotting", "inference", "base")),
+    *({name} for name in ("plotting", "inference", "base", "grouped")),
     METHODS,
     {"simulate", "datasets"},
     {"__init__"},

@@ -57,7 +57,9 @@ class CityResults(Generic[_Result]):
         forgives: type[SkepiError] = TooFewDaysError,
     ) -> "CityResults[_Result]":
         """Errors and warnings name their city. One with an error that is forgiven is left out."""
-        jobs = (delayed(_attempt)(work, city, own, forgives) for city, own in cities.items())
+        jobs = (
+            delayed(_attempt)(work, city, own, forgives, called) for city, own in cities.items()
+        )
         outcomes = dict(zip(cities, Parallel(n_jobs)(jobs), strict=True))
         left_out = {c: str(o) for c, (o, _) in outcomes.items() if isinstance(o, SkepiError)}
         if len(left_out) == len(cities):
@@ -74,7 +76,7 @@ class CityResults(Generic[_Result]):
 
 
 def _attempt(
-    work: Callable[[Any, Any], Any], city: Any, rows: Any, forgives: type[SkepiError]
+    work: Callable[[Any, Any], Any], city: Any, rows: Any, forgives: type[SkepiError], called: str
 ) -> tuple[Any, list[Any]]:
     """Warnings are handed back, since those of another process would be lost."""
     with warnings.catch_warnings(record=True) as caught:
@@ -84,7 +86,7 @@ def _attempt(
         except forgives as error:
             outcome = error
         except SkepiError as error:
-            raise SkepiError(f"In city {city!r}: {error}") from error
+            raise SkepiError(f"In {called} {city!r}: {error}") from error
     return outcome, [(str(warning.message), warning.category) for warning in caught]
 
 

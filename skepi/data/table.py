@@ -2,8 +2,9 @@
 
 import difflib
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
+from functools import cache
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -45,6 +46,7 @@ class Table:
     """
 
     row_dates: Dates | None = None
+    _added: Mapping[str, Callable[[], Floats]] = {}
 
     def __init__(self, data: Any, role: str = "X") -> None:
         self.role = role
@@ -99,11 +101,19 @@ class Table:
         header.data = header.index = None
         return header
 
+    def with_columns(self, added: Mapping[str, Callable[[], Floats]]) -> "Table":
+        """These are worked out when first read, and are not among ``names``."""
+        table = copy(self)
+        table._added = {name: cache(make) for name, make in added.items()}
+        return table
+
     def has(self, name: str) -> bool:
-        return name in self.names or self._level(name) is not None
+        return name in self.names or name in self._added or self._level(name) is not None
 
     def column(self, name: str) -> Any:
         """The column's values, as a NumPy or pandas array."""
+        if name in self._added:
+            return self._added[name]()
         if (level := self._level(name)) is not None:
             return level.to_numpy() if isinstance(level.dtype, np.dtype) else level.array
         position = self._position(name)
@@ -118,6 +128,8 @@ class Table:
         return _plain(self.data.get_column(self._labels[position]))
 
     def numbers(self, name: str) -> Floats:
+        if name in self._added:
+            return self._added[name]()
         return as_numbers(self.column(name), name)
 
     def labels(self, name: str) -> pd.Categorical:

@@ -60,6 +60,11 @@ class SearchFinding(Finding):
     """Groups of rows that were chosen because they stood out."""
 
     @property
+    def index(self) -> pd.Index:
+        """That of its tables."""
+        return pd.Index(self.names, name="rule")
+
+    @property
     @abstractmethod
     def correction(self) -> SearchCorrection | None:
         """What to allow for the search. It is worked out on first use, so tuning never pays."""

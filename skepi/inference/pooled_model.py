@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,9 +29,7 @@ class PooledFit(ColumnsFit):
     studies: dict[Any, Study]
 
     @classmethod
-    def of(
-        cls, studies: dict[Any, Study], columns: Floats, dispersion: float | None
-    ) -> "PooledFit":
+    def of(cls, studies: dict[Any, Study], columns: Floats, dispersion: float | None) -> Self:
         return cls(columns, _fit(studies, columns), dispersion, studies)
 
     @property
@@ -52,6 +50,10 @@ class PooledFit(ColumnsFit):
         """The same columns, fitted to one city."""
         study, columns = self.studies[city], self.by_city(self.columns)[city]
         return AdjustedFit.of(study, Poisson.of_study(study), columns, self.fixed_dispersion)
+
+    def expected_in(self, city: Any, study: Study, columns: Floats) -> Floats:
+        """The mean counts of other days of one city."""
+        return self.parts[city].expected(study, columns[:, :0]) * np.exp(columns @ self.coef)
 
     @cached_property
     def parts(self) -> dict[Any, AdjustedFit]:

@@ -81,7 +81,7 @@ class Rules(SearchFinding):
         table.insert(0, family.size, n_rows)
         table["relative_to"] = f"{family.rows} on which it fails"
         table[f"referent_{family.size}"] = len(model.columns) - n_rows
-        return table.set_axis(pd.Index(self.names, name="rule"))
+        return table.set_axis(self.index)
 
 
 def _columns(rules: tuple[Rule, ...], exposures: Floats, names: list[str]) -> Floats:

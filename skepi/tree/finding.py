@@ -46,6 +46,10 @@ class BoxFinding(SearchFinding):
         return [f"{self.groups.index.name} {label}" for label in self.groups.index]
 
     @property
+    def index(self) -> pd.Index:
+        return self.groups.index
+
+    @property
     def correction(self) -> SearchCorrection:
         return self._correction_for([*self.groups])
 

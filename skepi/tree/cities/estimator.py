@@ -22,11 +22,11 @@ from skepi.data.table import Table
 from skepi.exceptions import SkepiError, warn
 from skepi.families.poisson import refuse_negative_counts
 from skepi.formula.specification import Specification
+from skepi.grouped import GroupedModel
 from skepi.inference.plot import ForestDisplay
 from skepi.inference.pooled_model import PooledFit, check_pooled_size
 from skepi.tree.cities import describe
 from skepi.tree.cities import plot as pooled_plot
-from skepi.tree.cities.base import MultiCityModel
 from skepi.tree.cities.continuous import MODELS, Comparison
 from skepi.tree.cities.finding import PooledFinding
 from skepi.tree.cities.mixtures import Mixtures
@@ -34,7 +34,7 @@ from skepi.tree.estimator import DayTypeTree
 from skepi.tree.levels import Grid, distinct_day_types
 
 
-class MultiCityDayTypeTree(MultiCityModel):
+class MultiCityDayTypeTree(GroupedModel):
     """A day-type tree for each city, and one pooled model of the mixtures that they agree on.
 
     All cities share the cuts. Two or more day-types that share a leaf in every city are a mixture.
@@ -79,7 +79,9 @@ class MultiCityDayTypeTree(MultiCityModel):
     ['1-3/1-4', '4/1-4']
     """
 
+    _called = "city"
     _finding: PooledFinding
+    estimators_: dict[Any, DayTypeTree]
 
     def __init__(
         self,
@@ -242,6 +244,7 @@ class MultiCityDayTypeTree(MultiCityModel):
             specification,
             Study.of_rows(complete),
             _finding=finding,
+            _specifications={city: own._specification for city, own in grown.results.items()},
             estimators_=grown.results,
             dropped_cities_=grown.left_out,
             dropped_rows_=complete.dropped | ({"in a city left out": n_lost} if n_lost else {}),
@@ -261,11 +264,12 @@ class MultiCityDayTypeTree(MultiCityModel):
             )
         return tree
 
-    def _log_ratios(self, exposures: Floats) -> Floats:
+    def _expected_in(self, group: Any, study: Study) -> Floats:
         """Nothing is known of the day-types left over, if no training day had one."""
-        columns = self._finding.columns(exposures)
-        unknown = (columns[:, -1] > 0) & (not self._finding.has_other)
-        return np.where(unknown, np.nan, columns @ self._model.coef)
+        unknown = (self._finding.columns(study.exposures)[:, -1] > 0) & (
+            not self._finding.has_other
+        )
+        return np.where(unknown, np.nan, super()._expected_in(group, study))
 
     def _fitted(self) -> PooledFinding:
         check_is_fitted(self)
