@@ -60,7 +60,9 @@ def test_path_and_cross_validation_equal_brute_force(criterion, seed):
     y = rng.poisson(np.exp(3 + 0.3 * design[:, 0] + 0.2 * strata + 0.1 * effect)).astype(float)
     folds = blocks_of_time(np.arange(n))
     base = fit_glm(Poisson.of(y, strata), design)
-    target = Settings(criterion, 8, min_days, folds, 0).to_explain(base)
+    target = Settings(criterion, 8, min_days, folds, 0, harmful=False, sparing=False).to_explain(
+        base
+    )
     path = find_path(target, above, 8, min_days, folds, 0)
 
     full = np.column_stack([design, np.eye(4)[strata]])

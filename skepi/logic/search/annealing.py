@@ -33,18 +33,20 @@ def anneal(
     min_days: int,
     seed: int,
     n_rounds: int = N_ROUNDS,
+    harmful: bool = False,
 ) -> list[Expression | None]:
     """For each size from 1, the best expression found with at most that many leaves.
 
     It is judged by the score statistic for adding it to ``base``, on ``rows``. For a yes/no outcome
     it is judged by the drop in deviance, which is approximate if ``rows`` leaves some out. It must
     hold on ``min_days`` of them and fail on as many; where none does, it is None. Ties go to fewer
-    leaves. The time is proportional to ``n_rounds``.
+    leaves. The time is proportional to ``n_rounds``. If ``harmful``, the outcome must be higher on
+    the side without the first pattern, which is that of no indicator if any row has it.
     """
     if rows.sum() < 2 * min_days or not base.weights[rows].any():
         return [None] * max_leaves
     largest = max_leaves + _SPARE_LEAVES
-    cells = _cells(base, indicators, rows, min_days)
+    cells = _cells(base, indicators, rows, min_days)._replace(harmful=harmful)
     refit = bool(cells.case_share and not len(cells.planes) and rows.all())
     shape = max_leaves * refit, _SHORTLIST
     search = _Search(

@@ -38,18 +38,22 @@ class Path:
     statistics: Floats
     held_out: Floats
     simplest_within_error: bool = False
+    simplest_if_none: bool = False
 
     @property
     def size(self) -> int:
         """The size that cross-validation chooses or, without folds, the largest.
 
-        If it prefers no rule at all, the nearest to that is the rule with the fewest days.
+        If it prefers no rule at all, the nearest to that is the rule with the fewest days, or
+        with ``simplest_if_none`` the smallest.
         With ``simplest_within_error`` it is the smallest within a standard error of the best.
         """
         if not len(self.held_out):
             return len(self.expressions)
         gains = self.held_out.sum(axis=0)
         merits = gains if gains[self.days > 0].max(initial=0) > 0 else -self.days
+        if self.simplest_if_none and merits is not gains:
+            return 1 + int(np.argmax(self.days > 0))
         best = int(_first_best(np.where(self.days > 0, merits, -np.inf)))
         if self.simplest_within_error and merits is gains:
             errors = (self.held_out - self.held_out[:, [best]]).std(axis=0) * len(
@@ -138,10 +142,14 @@ def find_path(
     folds: Ints | None,
     seed: int,
     scores: Floats | None = None,
+    *,
+    harmful: bool = False,
 ) -> Path:
     subsets = [np.ones(len(indicators), dtype=bool)]
     subsets += [] if folds is None else [folds != fold for fold in np.unique(folds)]
-    best = best_rules(base, indicators, np.array(subsets), max_leaves, min_days, seed, scores)
+    best = best_rules(
+        base, indicators, np.array(subsets), max_leaves, min_days, seed, scores, harmful=harmful
+    )
     rules, statistics = best.expressions[0], best.statistics[0]
     holds = {rule: rule.evaluate(indicators) for rule in rules if rule}
     days = np.array([holds[rule].sum() if rule else 0 for rule in rules])
@@ -159,16 +167,19 @@ def best_rules(
     min_days: int,
     seed: int,
     scores: Floats | None = None,
+    *,
+    harmful: bool = False,
 ) -> Best:
     """Exactly for up to four indicators, and by annealing for more.
 
     A rule must hold on ``min_days`` rows and fail on as many; on a subset, in proportion. Each is
     turned to hold on the fewer. ``scores`` are the efficient scores of each pattern, if known.
+    A ``harmful`` rule is not turned: it fails when every indicator does, and raises the outcome.
     """
     least = np.floor(min_days * subsets.mean(axis=1)).clip(1).astype(int)
     if indicators.shape[1] <= exact.MOST_INDICATORS:
-        return _exact_best(base, indicators, subsets, max_leaves, least, scores)
-    return _annealed_best(base, indicators, subsets, max_leaves, least, seed)
+        return _exact_best(base, indicators, subsets, max_leaves, least, scores, harmful)
+    return _annealed_best(base, indicators, subsets, max_leaves, least, seed, harmful)
 
 
 def cells_of(indicators: Bools) -> Floats:
@@ -194,6 +205,7 @@ def _exact_best(
     max_leaves: int,
     least: Ints,
     scores: Floats | None,
+    harmful: bool,
 ) -> Best:
     """Every function's statistic comes from sums by pattern. The first sums are over all rows."""
     functions, cells = exact.functions(indicators.shape[1], max_leaves), cells_of(indicators)
@@ -206,7 +218,8 @@ def _exact_best(
 
     allowed = np.minimum(held[1:], subsets.sum(axis=1, keepdims=True) - held[1:]) >= least[:, None]
     allowed &= information[1:] > _EXPLAINED * (functions.tables @ (base.weights @ cells))
-    statistics = np.where(allowed, totals[1:] ** 2 / (np.abs(information[1:]) + TINY), -np.inf)
+    squares = totals[1:] * (np.abs(totals[1:]) if harmful else totals[1:])
+    statistics = np.where(allowed, squares / (np.abs(information[1:]) + TINY), -np.inf)
     ends = functions.starts.take(np.arange(1, max_leaves + 1), mode="clip")
     best = np.transpose([_first_best(statistics[:, :end]) for end in ends])
     if isinstance(base.family, Binomial):
@@ -217,7 +230,7 @@ def _exact_best(
 
     found = np.take_along_axis(allowed, best, axis=1)
     rarer = {
-        k: functions.expression(functions.tables[k] == (held[0, k] <= len(cells) / 2))
+        k: functions.expression(functions.tables[k] == (harmful or held[0, k] <= len(cells) / 2))
         for k in np.unique(best[found]).tolist()
     }
     expressions = [[rarer.get(k) for k in row] for row in np.where(found, best, -1).tolist()]
@@ -253,16 +266,23 @@ def _exact_refit(
 
 
 def _annealed_best(
-    base: Solution, indicators: Bools, subsets: Bools, max_leaves: int, least: Ints, seed: int
+    base: Solution,
+    indicators: Bools,
+    subsets: Bools,
+    max_leaves: int,
+    least: Ints,
+    seed: int,
+    harmful: bool,
 ) -> Best:
     from skepi.logic.search.annealing import N_QUICK_ROUNDS, N_ROUNDS, anneal
 
     expressions, sums = [], np.empty((2, 2, len(subsets), max_leaves))
     for k, rows in enumerate(subsets):
         n_rounds = N_ROUNDS if rows.all() else N_QUICK_ROUNDS
-        found = anneal(base, indicators, rows, max_leaves, int(least[k]), seed, n_rounds)
+        found = anneal(base, indicators, rows, max_leaves, int(least[k]), seed, n_rounds, harmful)
         columns = np.array([e.evaluate(indicators) if e else rows & False for e in found])
-        common = columns.mean(axis=1) > 0.5
+        coolest = np.flatnonzero(rows)[np.lexsort(indicators[rows].T[::-1])[0]]
+        common = columns[:, coolest] if harmful else columns.mean(axis=1) > 0.5
         expressions.append([~e if e and flip else e for e, flip in zip(found, common, strict=True)])
         scores, both = base.efficient_scores(columns.T.astype(float)), np.array([rows | True, rows])
         sums[:, :, k] = (both * base.residuals) @ scores, both @ scores**2

@@ -44,6 +44,7 @@ class Cells(NamedTuple):
     # If that outcome has no adjustment, a rule needs only its numbers of rows and of cases.
     planes: Ints  # (planes, words): the cells that have some binary digit in one of those numbers
     digits: Ints  # (planes, 3): the words in use, and the rows and cases that each cell is worth
+    harmful: bool = False  # whether the side without the first cell must have the higher outcome
 
 
 class BestTrees(NamedTuple):
@@ -325,6 +326,8 @@ def walk(
         else:
             _differences(stack, held, cells.literals, len(cells.sums), flips)
             d_total, d_weight, d_days, moved = _changes(flips, held, cells.sums)
+        if cells.harmful and (total + d_total > 0) == bool((held[0] ^ flips[0]) & 1):
+            continue
         size, square = new_length // 2, (total + d_total) ** 2
         spread = (weight + d_weight) * (1 - (weight + d_weight) / cells.weight)
         # A rule on too few days may be passed through, at a discount.
