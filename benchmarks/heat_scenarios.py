@@ -43,17 +43,20 @@ def evaluate(model, city):
 
 def main(studies):
     model = partial(LogicHeatRegressor, "atmin", adjust=Adjustment.warm_season(), quantiles=[0.98])
-    rows = {}
+    rows, scenarios = {}, {}
     for (mean_count, rule), paper in PAPER.items():
         name = f"{mean_count} a day, {rule}"
-        make = partial(
+        scenarios[name] = make = partial(
             make_heat_days,
             mean_count=mean_count,
             scenario=rule,
             rate_ratio=RATE_RATIO,
             dispersion=DISPERSIONS[mean_count],
         )
-        estimators = {"searched": model(), "known": model(rule=RULES[rule])}
+        estimators = {
+            "searched": model(procedure="paper", direction="either"),
+            "known": model(rule=RULES[rule]),
+        }
         summary = studies.run({name: make}, estimators, evaluate)
         coarse, fine = cells(summary).loc[name], cells(summary, digits=2).loc[name]
         own = {
@@ -64,6 +67,8 @@ def main(studies):
         }
         rows[name] = {k: f"{own[k]} ({theirs})" for k, theirs in zip(own, paper, strict=True)}
     report("Percentages, with the paper's", pd.DataFrame(rows).T.rename_axis("scenario"))
+    table = cells(studies.run(scenarios, {"defaults": model()}, evaluate, share=0.5), digits=2)
+    report("With the defaults", table[["sensitivity", "specificity", "rmse"]])
 
 
 if __name__ == "__main__":

@@ -6,10 +6,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measure import peak_megabytes, run_r, seconds, show
 from skepi import Adjustment, LogicHeatRegressor
+from skepi.logic.heat.search import fit_base
 from skepi.logic.search.path import find_path
 from skepi.preprocessing import Lags
 from skepi.simulate import make_heat_days
-from skepi.solver.fit import extend_fit
 from tests.logic.bases import linear
 
 
@@ -22,11 +22,10 @@ def analysis(n_years, **params):
 
 def beside_logicreg():
     """LogicReg is handed the residuals, so its time leaves out the 36 Poisson fits in skepi's."""
-    fit = analysis(20)
+    fit = analysis(20, procedure="paper", direction="either")
     report, tables = fit()._finding.search, {}
-    alone = report.model.alone()
     for k, finding in enumerate(report.fits):
-        base = extend_fit(alone, finding.candidate.design(report.weather))
+        base = fit_base(report.days, report.weather, finding.candidate.base_curves)
         above = report.weather.above(finding.candidate.indicators)
         tables[f"search{k:02}"] = pd.DataFrame(above.astype(int)).assign(y=base.residuals)
     peer = run_r("heat_speed.R", ["LogicReg"], **tables) or {"searches": []}

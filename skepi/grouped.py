@@ -203,16 +203,16 @@ class GroupedSearch(GroupedModel):
         tables = {g: table(model.apart(g), confidence_level, search) for g in model.studies}
         return pd.concat(tables, names=["group"]).swaplevel().loc[[*self._finding.index]]
 
-    def _reference(self, table: Table, date: str | None) -> Reference:
+    def _reference(self, tables: Tables, specification: Specification) -> Reference:
         """The values that a group's percentiles are of."""
-        return lambda name, rows: table.numbers(name)[rows]
+        return lambda name, rows: tables["X"].numbers(name)[rows]
 
     def _tables(self, X: TableLike, **given: object) -> Tables:
         check_is_fitted(self)
         tables = super()._tables(X, **given)
         if self._percentiles is None:
             return tables
-        reference = self._reference(tables["X"], self._specification.date)
+        reference = self._reference(tables, self._specification)
         return tables | {"X": self._percentiles.added_to(tables["X"], reference)}
 
     def _store_groups(
@@ -256,5 +256,7 @@ def _checked_study(
     """Refused if its days cannot support its adjustment."""
     specification, study = specification_in(group).fit(frame)
     refuse_yes_or_no(study)
-    AdjustedFit.of(study, checked_outcome(study, Poisson), study.exposures[:, :0], None)
+    counts = checked_outcome(study, Poisson)
+    if counts.df <= len(study.confounder_names):  # only a fit can tell if some are redundant
+        AdjustedFit.of(study, counts, study.exposures[:, :0], None)
     return specification, study

@@ -70,12 +70,13 @@ class PooledFit(ColumnsFit):
             )
         return parts
 
+    @cached_property
+    def calendar(self) -> Calendar:
+        return Calendar.of_studies([*self.studies.values()])
+
     def _estimate_noise(self) -> PooledNoise:
-        dates = [study.dates for study in self.studies.values() if study.dates is not None]
-        positions = np.concatenate([study.frame.rows for study in self.studies.values()])
-        calendar = Calendar.of(np.concatenate(dates) if dates else None, positions)
         fits = [part.fit for part in self.parts.values()]
-        return PooledNoise.of(self.fit, fits, calendar, self.fixed_dispersion)
+        return PooledNoise.of(self.fit, fits, self.calendar, self.fixed_dispersion)
 
 
 def _fit(studies: dict[Any, Study], columns: Floats) -> GLMFit:

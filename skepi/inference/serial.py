@@ -13,6 +13,7 @@ from scipy.linalg import lapack
 from scipy.optimize import nnls
 
 from skepi._arrays import TINY, Dates, Floats, Ints, summing_matrix
+from skepi.data.study import Study
 from skepi.inference.noise import Noise
 from skepi.solver.newton import Solution
 
@@ -39,6 +40,13 @@ class Calendar:
         months = dates.astype("datetime64[M]").astype(np.int64)
         blocks = months - months.min() if step == 1 else (days / step // _BLOCK).astype(np.int64)
         return cls(days / step, blocks)
+
+    @classmethod
+    def of_studies(cls, studies: list[Study]) -> "Calendar":
+        """For their rows in turn."""
+        dates = [study.dates for study in studies if study.dates is not None]
+        positions = np.concatenate([study.frame.rows for study in studies])
+        return cls.of(np.concatenate(dates) if dates else None, positions)
 
 
 @dataclass(frozen=True)

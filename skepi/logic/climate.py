@@ -7,7 +7,6 @@ import numpy as np
 
 from skepi._arrays import Bools, Dates, Floats, Ints
 from skepi.data.seasons import Months, in_months, periods
-from skepi.data.study import Study
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError, listed
 
@@ -117,15 +116,16 @@ def checked_climates(
     lags: dict[str, list[str]],
     date: str | None,
     dates: Dates | None,
-    study: Study,
+    rows: Ints,
     season: Months | None,
 ) -> dict[str, Climate]:
-    """The climate of each column of lags, once the study's season is known not to be cold."""
+    """The climate of each column of lags, once the season of the ``rows`` modelled is known
+    not to be cold."""
     months = np.zeros(table.n_rows, dtype=np.intp) if dates is None else months_of(dates)
     metrics = {name: table.numbers(columns[0]) for name, columns in lags.items()}
     found = {name: Climate.of(values, months, date) for name, values in metrics.items()}
     climates = {name: climate for name, climate in found.items() if climate}
-    _refuse_cold_season(metrics, climates, months, study.frame.rows, season)
+    _refuse_cold_season(metrics, climates, months, rows, season)
     return {column: climates[name] for name in climates for column in lags[name]}
 
 

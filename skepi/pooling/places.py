@@ -14,7 +14,6 @@ from skepi.base import EffectModel, SearchModel
 from skepi.data.inputs import Tables
 from skepi.exceptions import SkepiError, TooFewDaysError, listed
 from skepi.formula.curve import Curve
-from skepi.inference.finding import SearchFinding
 from skepi.inference.meta import PlaceEstimates
 from skepi.inference.model import AdjustedFit
 
@@ -58,12 +57,13 @@ class Place:
         regression = last_step(rows.fitted(estimator))
         finding, model = regression._finding, regression._model
         curves = finding.curves
-        if isinstance(finding, SearchFinding):
+        if isinstance(regression, SearchModel):
             if finding.correction is not None:
                 raise SkepiError(
                     "The rule's threshold or metric was chosen on the data, so its ratio cannot be "
                     "pooled. Give one metric, and one value in quantiles= or thresholds=."
                 )
+            model = finding.against_season
             curves = [replace(curves[0], name=str(regression.rule))]
         if len(lost := np.flatnonzero(~np.isfinite(regression.coef_))):
             raise TooFewDaysError(
@@ -78,6 +78,8 @@ class Place:
 def last_step(estimator: BaseEstimator) -> Any:
     model = estimator[-1] if isinstance(estimator, Pipeline) else estimator
     searches = isinstance(model, SearchModel) and getattr(model, "rule", None) is None
+    if getattr(model, "by", None) is not None:
+        raise SkepiError("TwoStage fits each group apart, so leave by= out of its estimator.")
     if searches or not isinstance(model, EffectModel):
         raise SkepiError(
             "TwoStage pools a regression of skepi.glm, or a LogicHeatRegressor whose rule= is "

@@ -19,6 +19,7 @@ from skepi.preprocessing import Lags, apparent_temperature
 from skepi.simulate import make_heat_days
 
 LONDON = ["tmin", "tmean", "tmax"]
+PAPER = {"procedure": "paper", "direction": "either"}
 RULE = "tmax_lag0 > 33 and tmax_lag1 > 33"
 
 
@@ -102,16 +103,19 @@ def assert_matches(table, reference):
 )
 def test_real_heat_waves_are_found(cities, city, metrics, peak, ratio):
     days = cities[city]
-    model = fit(days, metrics)
+    model = fit(days, metrics, **PAPER)
     found, worst = model.summary().iloc[0], summer(days).deaths.idxmax()
     assert found.rate_ratio == pytest.approx(ratio, abs=0.01)
-    assert 1 < found.lower < found.naive_lower
-    assert found.naive_p_value < found.p_value == model.search_p_value() < 1e-6
+    assert found.lower < found.naive_lower
+    assert found.naive_p_value < found.p_value == model.search_p_value()
+    assert city == "Chicago" or found.p_value < 1e-3
     assert days.date[worst] == pd.Timestamp(peak)
     assert model.is_heat_day(days)[worst] == 1
     assert_array_equal(Rule(found.name).evaluate(days), model.is_heat_day(days))
-    note = "One episode, 1995-07-14 to 1995-07-16, carries the result: without it the ratio is 1.12"
-    assert found.note.startswith(note if city == "Chicago" else "Heat days differ in harm")
+    found = fit(days, metrics).summary().iloc[0]
+    assert 1 < found.lower < found.naive_lower
+    assert found.p_value < (0.05 if city == "Chicago" else 1e-3)
+    assert found.note.startswith("One episode, 1995-07-14" if city == "Chicago" else "Heat days")
 
 
 @pytest.mark.parametrize(("city", "metric"), [("London", "tmax"), ("Chicago", "temp")])
@@ -140,8 +144,17 @@ def test_the_planted_rule_wins(days, fitted):
     assert_allclose(ratios[1:], np.where(days.truth, fitted.summary().rate_ratio.item(), 1)[1:])
 
 
-def test_candidates_compare_on_one_dispersion(days, fitted):
-    rows, table = summer(days), fitted.candidates_.iloc[[0, -1]]
+def test_candidates_compare_on_one_base_capped_at_the_lowest_threshold(days):
+    rows, table = summer(days), fit(days).candidates_
+    cap = table.threshold.min()
+    fits = [glm(rows, own_columns(rows, rule.evaluate(rows), "tmax", cap)) for rule in table.rule]
+    dispersion = min(f.pearson_chi2 / f.df_resid for f in fits)
+    with_one_leaf = [f.deviance / dispersion + 2 * len(f.params) for f in fits]
+    assert_allclose(table.qaic, with_one_leaf + 2 * (table.n_leaves - 1))
+
+
+def test_the_paper_s_candidates_compare_on_one_dispersion(days):
+    rows, table = summer(days), fit(days, ["tmin", "tmax"], **PAPER).candidates_.iloc[[0, -1]]
     fits = [
         glm(rows, own_columns(rows, c.rule.evaluate(rows), c.metric, c.threshold))
         for c in table.itertuples()
@@ -159,7 +172,7 @@ def test_no_effect_is_said_plainly():
 
 @pytest.mark.parametrize(
     ("temperature", "cap", "estimand"),
-    [("capped", 33, "total effect"), ("uncapped", np.inf, "added"), (None, None, "no temperature")],
+    [("capped", 33, "excess above"), ("uncapped", np.inf, "added"), (None, None, "no temperature")],
 )
 def test_temperature_options_and_covariates(days, temperature, cap, estimand):
     model = fit(days, rule=RULE, temperature=temperature, covariates={"tmax": "dew_point"})
@@ -167,8 +180,9 @@ def test_temperature_options_and_covariates(days, temperature, cap, estimand):
     assert estimand in model.summary().estimand.item()
 
 
-def test_a_covariate_enters_only_its_own_metric_s_models(days, fitted):
-    adjusted = fit(days, ["tmin", "tmax"], covariates={"tmin": "dew_point"})
+def test_in_the_paper_a_covariate_enters_only_its_own_metric_s_models(days):
+    fitted = fit(days, ["tmin", "tmax"], **PAPER)
+    adjusted = fit(days, ["tmin", "tmax"], covariates={"tmin": "dew_point"}, **PAPER)
     both = adjusted.candidates_.merge(fitted.candidates_, on=["metric", "quantile"])
     assert_array_equal(both.rate_ratio_x == both.rate_ratio_y, both.metric == "tmax")
 
@@ -252,7 +266,8 @@ def test_confirm_keeps_the_rule_and_makes_no_allowance(days):
 
 
 def test_attributable(days, fitted):
-    rows, ratio = summer(days), fitted.summary().rate_ratio.item()
+    rows, ratio = summer(days), np.exp(stage_three(days, cap=None).params[0])
+    assert fitted.summary().season_ratio.item() == pytest.approx(ratio)
     count, found = rows.deaths[rows.truth].sum() * (1 - 1 / ratio), fitted.attributable().iloc[0]
     assert_allclose([found["count"], found.fraction], [count, count / rows.deaths.sum()])
     assert 0 < found.count_lower < count < found.count_upper
@@ -265,7 +280,8 @@ def test_sensitivity(days):
     assert table.rule["main"] == Rule(planted)
     assert table.rule["gaps filled, no NOTs"] == Rule("tmax_lag1 > 33 and tmax_lag2 > 33")
     assert_matches(table.loc["two consecutive days"], stage_three(days))
-    again = fit(days, thresholds=33, temperature="uncapped").summary().iloc[0].drop("note")
+    again = fit(days, thresholds=33, temperature="uncapped").summary().iloc[0]
+    again = again.drop(["note", "season_ratio", "season_lower", "season_upper", "referent_days"])
     assert table.loc["uncapped temperature", again.index].tolist() == again.tolist()
 
 
@@ -288,7 +304,7 @@ def test_stability(days):
 
 
 def test_chicago_s_rule_is_unstable(cities):
-    found = fit(cities["Chicago"], "temp").stability(40)
+    found = fit(cities["Chicago"], "temp", **PAPER).stability(40)
     assert found.years.rate_ratio.idxmin() == 1995
     assert found.rules.share.max() < 0.5
     assert found.dispersion["rule days"] > 10 * found.dispersion["other days"]

@@ -1,5 +1,6 @@
 """The three stages for one metric and threshold: base model, rule, refit."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -57,7 +58,8 @@ class Curve:
 class Candidate:
     """Some indicators to make a rule of, and the curves that its base model adjusts for.
 
-    ``fixed`` is the rule, if it is not to be searched for.
+    ``fixed`` is the rule, if it is not to be searched for. ``shared`` are the curves of a base
+    model on which all candidates are compared, if there is one.
     """
 
     metric: str
@@ -67,10 +69,16 @@ class Candidate:
     temperature: tuple[Curve, ...]
     covariates: tuple[Curve, ...]
     fixed: Expression | None = None
+    shared: tuple[Curve, ...] | None = None
 
     @property
     def curves(self) -> tuple[Curve, ...]:
         return self.temperature + self.covariates
+
+    @property
+    def base_curves(self) -> tuple[Curve, ...]:
+        """Those beside which its rule is found and judged."""
+        return self.curves if self.shared is None else self.shared
 
     def placed(self, weather: Weather) -> "Candidate":
         return replace(
@@ -80,21 +88,30 @@ class Candidate:
         )
 
     def design(self, weather: Weather) -> Floats:
-        return np.hstack([weather.values[:, :0], *(curve.basis(weather) for curve in self.curves)])
+        return design_of(self.curves, weather)
 
     def describe(self) -> str:
-        return self.metric if np.isnan(self.threshold) else f"{self.metric} > {self.threshold:g}"
+        return self.metric if np.isnan(self.threshold) else f"{self.metric} > {self.threshold:.4g}"
+
+
+def design_of(curves: Iterable[Curve], weather: Weather) -> Floats:
+    return np.hstack([weather.values[:, :0], *(curve.basis(weather) for curve in curves)])
 
 
 @dataclass(frozen=True)
 class Settings:
-    """``folds`` choose the size of a rule. Without them it is at most ``max_leaves``."""
+    """``folds`` choose the size of a rule. Without them it is at most ``max_leaves``.
+
+    If ``sparing``, it is the smallest that the folds cannot tell from the best.
+    """
 
     criterion: str
     max_leaves: int
     min_days: int
     folds: Ints | None
     seed: int
+    harmful: bool
+    sparing: bool
 
     def to_explain(self, base: GLMFit) -> GLMFit:
         """The base model, or else its Pearson residuals as measurements."""
@@ -123,17 +140,20 @@ class CandidateFit:
 
     @classmethod
     def of(
-        cls, alone: GLMFit, weather: Weather, candidate: Candidate, settings: Settings
+        cls, base: GLMFit, weather: Weather, candidate: Candidate, settings: Settings
     ) -> "CandidateFit":
-        candidate = candidate.placed(weather)
-        base = extend_fit(alone, candidate.design(weather))
         above = weather.above(candidate.indicators)
         path, expression = None, candidate.fixed
         scores = base.efficient_scores(_parts(above, expression))
         if expression is None:
             limits = settings.max_leaves, settings.min_days, settings.folds, settings.seed
             known = scores if settings.criterion == "score" else None
-            path = find_path(settings.to_explain(base), above, *limits, known)
+            path = find_path(
+                settings.to_explain(base), above, *limits, known, harmful=settings.harmful
+            )
+            path = replace(
+                path, simplest_within_error=settings.sparing, simplest_if_none=settings.sparing
+            )
             expression = path.chosen
         nothing = cls(candidate, scores, path)
         if expression is None:

@@ -5,12 +5,13 @@ import pandas as pd
 
 from skepi.inference.curves import confounder_curves
 from skepi.logic.heat.search import HeatSearch
+from skepi.logic.heat.stability import one_place
 
 _N_POINTS = 50
 
 
 def heat_curves(report: HeatSearch, confidence_level: float) -> pd.DataFrame:
-    model, weather = report.model, report.weather
+    model, weather = one_place(report.model, "heat_curves"), report.weather
     own = [curve for curve in report.winner.candidate.curves if curve.knots]
     tables, start = [], 1  # the rule's column comes first
     if model.study.terms or not own:

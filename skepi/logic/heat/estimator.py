@@ -2,37 +2,40 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skepi._arrays import Dates, Floats, Ints
+from skepi._arrays import Floats, Ints
 from skepi._estimator import stops_searches
-from skepi._parameters import check_choice, check_count, draw_seed
-from skepi.base import SearchModel, fixed_dispersion
+from skepi._parameters import check_choice, check_count, check_quantiles, draw_seed
+from skepi.base import fixed_dispersion
 from skepi.data.frame import ModelFrame
 from skepi.data.inputs import Tables
-from skepi.data.seasons import Months
+from skepi.data.percentiles import Percentiles, Reference
 from skepi.data.series import find_series_dates
-from skepi.data.study import Study
 from skepi.data.table import Table
 from skepi.data.variables import Variable
 from skepi.families import Poisson
 from skepi.formula import Adjustment
 from skepi.formula.specification import Specification
+from skepi.grouped import GroupedSearch, Groups
 from skepi.inference.checks import checked_outcome
-from skepi.inference.diagnostics import attributable
 from skepi.logic.climate import checked_climates
+from skepi.logic.expression import Expression
 from skepi.logic.heat.candidates import Candidate, Settings, Weather
 from skepi.logic.heat.curves import heat_curves
 from skepi.logic.heat.finding import HeatRule
-from skepi.logic.heat.metrics import ReferenceDays, find_thresholds
+from skepi.logic.heat.groups import in_percentiles, refuse_annealing, refuse_cold_seasons
+from skepi.logic.heat.metrics import ReferenceDays, Thresholds, given_thresholds
+from skepi.logic.heat.model import Days
 from skepi.logic.heat.plan import Plan, as_rule, lag_pattern, metrics_to_try
 from skepi.logic.heat.search import HeatSearch
 from skepi.logic.heat.sensitivity import sensitivity
-from skepi.logic.heat.stability import Stability
+from skepi.logic.heat.stability import Stability, one_place
 from skepi.logic.plot import (
     HeatCalendarDisplay,
     LagTableDisplay,
@@ -40,13 +43,13 @@ from skepi.logic.plot import (
     ScoreBySizeDisplay,
 )
 from skepi.logic.rule import Rule
-from skepi.logic.search.path import size_and_folds
+from skepi.logic.search.path import blocks_of_time, size_and_folds
 
 
-class LogicHeatRegressor(SearchModel):
+class LogicHeatRegressor(GroupedSearch):
     """Find the pattern of hot days, over the last few days, that goes with more events.
 
-    For each metric and threshold, a base model is fitted, the Boolean rule of "above the threshold
+    A base model is fitted. For each metric and threshold, the Boolean rule of "above the threshold
     at lag k" that best explains what is left is found, and the model is refitted with it. The
     smallest quasi-AIC wins. Up to four lags, the search is exact.
 
@@ -82,13 +85,22 @@ class LogicHeatRegressor(SearchModel):
         Splines of the same-day metric, and of its mean over the other lags, in the base model.
         Capped at the threshold, they leave the rule all the effect above it.
     covariates : dict of str to column or list of columns, optional
-        Columns that get a spline in the models of one metric only, such as the dew point for
-        temperature but not for apparent temperature.
+        Columns that get a spline, such as the dew point. Under the paper's procedure they are in
+        the models of their own metric only.
     combine : bool
         Search all metrics and thresholds at once for one rule, by simulated annealing.
     criterion : {"score", "pearson"}
         The efficient score allows for what the base model absorbs. The paper uses least squares on
         the Pearson residuals.
+    direction : {"harmful", "either"}
+        Whether the rule's days must have more events, or may have fewer.
+    procedure : {"one base", "paper"}
+        By default all candidates are compared on one base model, and a rule gains a condition only
+        if held-out days support it by a standard error. In the paper each candidate has its own
+        base, which favours the highest threshold, and the best held-out size wins.
+    by : str or int, optional
+        The column that names places or subgroups. One rule is found for all, in each one's own
+        percentiles, such as ``tmax_percentile_lag1 > 98``. Each has its own adjustment and curves.
     date, dispersion
         As in ``AdjustedPoissonRegressor``.
     random_state : int, RandomState or Generator, optional
@@ -109,7 +121,9 @@ class LogicHeatRegressor(SearchModel):
         For the winner, by size: the best ``rule``, its ``days``, its ``score`` (a chi-square) and
         its ``held_out_score`` with a ``standard_error``. None if the rule was given.
     coef_ : ndarray of shape (1,)
-        The log rate ratio of the rule's days.
+        The log of the rule's ``rate_ratio``.
+    groups_, dropped_groups_, percentiles_
+        With ``by``: the groups searched, why others were left out, and each one's thresholds.
     exposures_, dispersion_, deviance_, dropped_rows_, adjust_
         As in ``AdjustedPoissonRegressor``.
 
@@ -145,6 +159,9 @@ class LogicHeatRegressor(SearchModel):
         covariates: Mapping[str, Any] | None = None,
         combine: bool = False,
         criterion: str = "score",
+        direction: str = "harmful",
+        procedure: str = "one base",
+        by: str | int | None = None,
         date: str | None = None,
         dispersion: str | float = "pearson",
         random_state: Any = None,
@@ -165,6 +182,9 @@ class LogicHeatRegressor(SearchModel):
         self.covariates = covariates
         self.combine = combine
         self.criterion = criterion
+        self.direction = direction
+        self.procedure = procedure
+        self.by = by
         self.date = date
         self.dispersion = dispersion
         self.random_state = random_state
@@ -187,30 +207,29 @@ class LogicHeatRegressor(SearchModel):
         return np.where(flags == 1, np.exp(self.coef_[0]), flags + 1)
 
     def summary(self, confidence_level: float = 0.95) -> pd.DataFrame:
-        """The rate ratio of the rule's days against the other days modelled.
+        """The ``rate_ratio`` of the rule's days over days at the threshold, and their
+        ``season_ratio`` against all the other days modelled.
 
         ``lower``, ``upper`` and ``p_value`` allow for serial correlation and for the search over
-        rules, metrics and thresholds. The ``naive_`` columns are the paper's figures. ``note`` says
-        if no rule beats chance, if one episode carries the result, or if episodes differ in harm.
+        rules, metrics and thresholds, and limit the weight of any one episode. The ``naive_``
+        columns are the paper's figures. ``note`` says if no rule beats chance, if thresholds cannot
+        be told apart, if one episode carries the result, or if episodes differ in harm.
         """
         check_is_fitted(self)
         return self._finding.summary(confidence_level)
 
     def search_p_value(self) -> float:
-        """The chance, were there no effect, of found a rule that stands out as much."""
+        """The chance, were there no effect, of finding a rule that stands out as much."""
         check_is_fitted(self)
         return float(self._model.table(0.95, self._finding.correction)["p_value"].item())
 
     def attributable(self, confidence_level: float = 0.95) -> pd.DataFrame:
-        """The events that the rule's ratio accounts for, and their fraction of all modelled.
+        """The whole excess of events on the rule's days, by ``season_ratio``, and its fraction.
 
         It is not the burden of heat, which also falls on hot days outside the rule.
         """
         check_is_fitted(self)
-        excess = self._model.columns * self._model.rule_contrast
-        search = self._finding.correction
-        table = attributable(self._model, excess, confidence_level, search, n_listed=0)
-        return self._finding.labelled(table.assign(relative_to="the other days modelled"))
+        return self._finding.attributable(confidence_level)
 
     def sensitivity(self, *, confidence_level: float = 0.95) -> pd.DataFrame:
         """The main result beside those of three other analyses.
@@ -237,7 +256,8 @@ class LogicHeatRegressor(SearchModel):
         Those are the winner's temperature and covariate splines. A capped one ends at the
         threshold, above which it is flat. Ratios are relative to the median, or the first level.
         """
-        check_is_fitted(self)
+        if self._is_pooled:
+            return super().confounder_curves(confidence_level)
         return heat_curves(self._finding.search, confidence_level)
 
     def plot(self, *, ax: Any = None) -> LogicTreeDisplay:
@@ -250,6 +270,7 @@ class LogicHeatRegressor(SearchModel):
 
     def plot_calendar(self, *, ax: Any = None) -> HeatCalendarDisplay:
         """Draw the heat days among the days modelled, a row for each season."""
+        one_place(self._model, "plot_calendar")
         return HeatCalendarDisplay.from_estimator(self, ax=ax)
 
     def plot_path(self, *, ax: Any = None) -> ScoreBySizeDisplay:
@@ -257,47 +278,100 @@ class LogicHeatRegressor(SearchModel):
         return ScoreBySizeDisplay.from_estimator(self, ax=ax)
 
     def _fit(self, tables: Tables) -> Self:
-        table, date = tables["X"], Specification.of(tables, [0], self.adjust, self.date).date
-        metrics = metrics_to_try(self.metrics, as_rule(self.rule), table, self.adjust is not None)
-        plan = Plan.of(table, metrics, self.max_lag, self.covariates, self.temperature, date)
-        specification = Specification.of(
-            tables, plan.columns, self.adjust, self.date, months=self.months
-        ).of_series()
+        table, rule = tables["X"], as_rule(self.rule)
+        specification = Specification.of(tables, [0], self.adjust, self.date, self.by, self.months)
+        date, by, months = specification.date, specification.by, specification.months
+        metrics = metrics_to_try(
+            self.metrics, rule, table, self.adjust is not None or by is not None
+        )
+        given = plan = Plan.of(
+            table, metrics, self.max_lag, self.covariates, self.temperature, date
+        )
         dates = table.dates(date) if date else find_series_dates(tables)
-        candidates = self._candidates(plan, table, dates, specification.months)
-        dispersion = fixed_dispersion(self.dispersion)
+        if rule and not lag_pattern(rule):
+            rule._check_units(table)
+            percentiles, candidates = None, plan.given(rule)
+        else:
+            reference = self._reference(tables, specification)
+            plan, percentiles, thresholds = self._thresholds(plan, table, by, reference)
+            candidates = self._candidates(plan, thresholds, lag_pattern(rule) if rule else None)
+            tables = tables | {
+                "X": percentiles.added_to(table, reference) if percentiles else table
+            }
+        specification = replace(specification, exposures=plan.columns).of_series()
+        frame, groups = specification.read(tables), None
+        if by is None:
+            specification, study = specification.fit(frame)
+            days, rows = Days({by: study}), study.frame.rows
+        else:
+            refuse_annealing(candidates)
+            refuse_cold_seasons(table, given, specification, frame, dates)
+            groups = Groups.of(specification, frame)
+            days, rows = Days(groups.studies), frame.rows
+        climates = checked_climates(table, given.metrics, date, dates, rows, months)
+        if groups is None:
+            checked_outcome(study, Poisson)
 
-        specification, study = specification.fit(specification.read(tables))
-        climates = checked_climates(table, plan.metrics, date, dates, study, specification.months)
-        counts, weather = checked_outcome(study, Poisson), Weather(study.exposures, plan.columns)
-        assert isinstance(counts, Poisson)
-        settings = self._settings(study, counts)
-        search = HeatSearch.of(study, counts, weather, settings, dispersion, candidates)
+        weather = Weather(groups.exposures if groups else study.exposures, plan.columns)
+        settings, dispersion = self._settings(days), fixed_dispersion(self.dispersion)
+        search = HeatSearch.of(days, weather, settings, dispersion, candidates)
         finding = HeatRule(search.model, search, search.rule._learned_in(climates), plan.metrics)
         specification = replace(specification, exposures=finding.exposures)
+        if groups:
+            return self._store_groups(table, specification, groups, percentiles, finding)
         return self._store(table, specification, study, _finding=finding, **finding.attributes())
 
-    def _candidates(
-        self, plan: Plan, table: Table, dates: Dates | None, months: Months | None
-    ) -> list[Candidate]:
-        rule = as_rule(self.rule)
-        pattern = lag_pattern(rule) if rule else None
-        if rule and not pattern:
-            rule._check_units(table)
-            return plan.given(rule)
-        days = ReferenceDays(dates, months, self.quantile_of, self.reference_period)
-        thresholds = find_thresholds(table, plan.metrics, self.thresholds, self.quantiles, days)
-        if self.combine and not rule:
-            return plan.together(thresholds)
-        return plan.apart(thresholds, pattern)
+    def _reference(self, tables: Tables, specification: Specification) -> Reference:
+        table, date = tables["X"], specification.date
+        numbers, of = cache(table.numbers), (self.quantile_of, self.reference_period)
 
-    def _settings(self, study: Study, counts: Poisson) -> Settings:
-        size, folds = size_and_folds(self.n_leaves, self.max_leaves, study, counts)
+        @cache
+        def days() -> ReferenceDays:
+            dates = table.dates(date) if date else find_series_dates(tables)
+            return ReferenceDays(dates, specification.months, *of)
+
+        return lambda name, rows: days().of(numbers(name), name, rows)
+
+    def _thresholds(
+        self, plan: Plan, table: Table, by: str | None, reference: Reference
+    ) -> tuple[Plan, Percentiles | None, Thresholds]:
+        """With ``by``, metrics that have no given thresholds are taken in percentiles."""
+        thresholds = given_thresholds(plan.metrics, self.thresholds)
+        names, percentiles = [name for name in plan.metrics if name not in thresholds], None
+        shares = check_quantiles(self.quantiles) if names else np.empty(0)
+        if names and by is not None:
+            plan, percentiles = in_percentiles(plan, names, table, by, shares, reference)
+        for name in plan.metrics.keys() - thresholds.keys():
+            if percentiles:
+                values = percentiles.levels
+            else:
+                values = np.quantile(
+                    reference(plan.metrics[name][0], np.arange(table.n_rows)), shares
+                )
+            thresholds[name] = dict(zip(values.tolist(), shares.tolist(), strict=True))
+        return plan, percentiles, thresholds
+
+    def _candidates(
+        self, plan: Plan, thresholds: Thresholds, pattern: Expression | None
+    ) -> list[Candidate]:
+        if self.combine and not pattern:
+            return plan.together(thresholds)
+        return plan.apart(thresholds, pattern, one_base=not self._follows_paper())
+
+    def _follows_paper(self) -> bool:
+        return check_choice("procedure", self.procedure, ("one base", "paper")) == "paper"
+
+    def _settings(self, days: Days) -> Settings:
+        size, folds = size_and_folds(
+            self.n_leaves, self.max_leaves, days.first, Poisson.of_study(days.first)
+        )
+        folds = None if folds is None else blocks_of_time(days.calendar.times)
         criterion = check_choice("criterion", self.criterion, ("score", "pearson"))
-        min_days = check_count("min_days", self.min_days)
-        return Settings(criterion, size, min_days, folds, draw_seed(self.random_state))
+        harmful = check_choice("direction", self.direction, ("harmful", "either")) == "harmful"
+        min_days, seed = check_count("min_days", self.min_days), draw_seed(self.random_state)
+        return Settings(criterion, size, min_days, folds, seed, harmful, not self._follows_paper())
 
     def _tables(self, X: Any, **given: object) -> Tables:
         tables = super()._tables(X, **given)
-        self.rule_._check_units(tables["X"], self._specification.exposures)
+        self.rule_._check_units(tables["X"], self.exposures_)
         return tables

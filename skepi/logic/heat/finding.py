@@ -1,6 +1,7 @@
 """The winning heat rule, as the estimator keeps it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from skepi.inference.model import ColumnsFit
 from skepi.inference.selection import SearchCorrection
 from skepi.logic.heat.candidates import Weather
 from skepi.logic.heat.metrics import Metrics
-from skepi.logic.heat.search import HeatSearch, RuleFit
-from skepi.logic.heat.sensitivity import estimand
+from skepi.logic.heat.model import PooledRuleFit, RuleModel
+from skepi.logic.heat.search import HeatSearch
+from skepi.logic.heat.sensitivity import OTHER_DAYS, labels
 from skepi.logic.heat.stability import caveat
 from skepi.logic.rule import Rule
 
@@ -21,7 +23,7 @@ from skepi.logic.rule import Rule
 class HeatRule(SearchFinding):
     """The model's first column is the rule's, and the winner's own curves follow it."""
 
-    model: RuleFit
+    model: RuleModel
     search: HeatSearch
     rule: Rule
     metrics: Metrics
@@ -38,10 +40,17 @@ class HeatRule(SearchFinding):
         return np.hstack([weather.flags(self.rule), self.search.winner.candidate.design(weather)])
 
     def effect_of(self, exposures: Floats) -> Floats:
-        """The covariates, which come last, are no effect of heat."""
-        curves = self.search.winner.candidate.temperature
-        width = 1 + sum(curve.knots.df for curve in curves if curve.knots)
-        return self.columns(exposures)[:, :width] @ self.model.finite_coef[:width]
+        """The covariates, which come last, are no effect of heat. Groups have curves of their own,
+        so only the ratio against other days can be carried to new ones."""
+        columns, width = self.columns(exposures), 1 + self._n_temperature_columns
+        if isinstance(self.model, PooledRuleFit):
+            return columns[:, 0] * self.against_season.finite_coef[0]
+        return columns[:, :width] @ self.model.finite_coef[:width]
+
+    @cached_property
+    def against_season(self) -> RuleModel:
+        """Without the temperature curves, the rule's ratio is that against the other days."""
+        return self._without_temperature(self.model)
 
     @property
     def names(self) -> list[str]:
@@ -65,10 +74,43 @@ class HeatRule(SearchFinding):
     def table(
         self, model: ColumnsFit, confidence_level: float, search: SearchCorrection | None
     ) -> pd.DataFrame:
-        assert isinstance(model, RuleFit)
-        table = self.labelled(model.table(confidence_level, search))
-        return table.assign(note=caveat(model, search, confidence_level))
+        assert isinstance(model, RuleModel)
+        plain = self.against_season if model is self.model else self._without_temperature(model)
+        season = plain.table(confidence_level, search)
+        table = model.table(confidence_level, search).assign(
+            **labels(self.search),
+            season_ratio=season.rate_ratio,
+            season_lower=season.lower,
+            season_upper=season.upper,
+            referent_days=len(model.columns) - model.days,
+            note=caveat(model, search, confidence_level),
+        )
+        return table.set_axis(self.index)
 
-    def labelled(self, table: pd.DataFrame) -> pd.DataFrame:
-        table = table.assign(estimand=estimand(self.search))
-        return table.set_axis(pd.Index(self.names, name="rule"))
+    def summary(self, confidence_level: float) -> pd.DataFrame:
+        table, rivals = super().summary(confidence_level), self.search.rivals
+        if not rivals or not table.p_value.item() < 1 - confidence_level:
+            return table
+        others = " or ".join(rival.describe() for rival in rivals)
+        note = f"The data cannot tell this threshold from {others}. {table.note.item()}"
+        return table.assign(note=note.strip())
+
+    def attributable(self, confidence_level: float) -> pd.DataFrame:
+        """The whole excess of the rule's days over the other days."""
+        model = self.against_season
+        ratios = model.table(confidence_level, self.correction)[["rate_ratio", "lower", "upper"]]
+        events = model.family.y @ model.columns[:, 0]
+        counts = (events * (1 - 1 / ratios)).set_axis(["", "_lower", "_upper"], axis=1)
+        fractions = (counts / model.family.y.sum()).add_prefix("fraction")
+        table = counts.add_prefix("count").join(fractions).assign(relative_to=OTHER_DAYS)
+        return table.set_axis(self.index)
+
+    @property
+    def _n_temperature_columns(self) -> int:
+        curves = self.search.winner.candidate.temperature
+        return sum(curve.knots.df for curve in curves if curve.knots)
+
+    def _without_temperature(self, model: RuleModel) -> RuleModel:
+        if not (width := self._n_temperature_columns):
+            return model
+        return model.with_columns(np.delete(model.heat_columns, np.s_[1 : 1 + width], axis=1))

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skepi._arrays import Bools, Dates, Floats
-from skepi._parameters import check_choice, check_names, check_numbers, check_quantiles
+from skepi._arrays import Bools, Dates, Floats, Ints
+from skepi._parameters import check_choice, check_names, check_numbers
 from skepi.data.dates import as_dates
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError, listed, warn
@@ -16,6 +16,9 @@ from skepi.logic.climate import months_of
 
 Metrics: TypeAlias = dict[str, list[str]]
 """Each metric's columns, from lag 0."""
+
+Thresholds: TypeAlias = dict[str, dict[float, float]]
+"""Each metric's thresholds, and the quantile that each stands for; NaN if it was given."""
 
 LAG = re.compile(r"(.+)_lag(\d+)")
 _FULL_MONTH = 0.45  # of the days in the best-covered month
@@ -75,22 +78,15 @@ def _check_lags(table: Table, columns: list[str], date: str | None) -> None:
         warn(message)
 
 
-def find_thresholds(
-    table: Table, metrics: Metrics, thresholds: Any, quantiles: Any, days: "ReferenceDays"
-) -> dict[str, dict[float, float]]:
-    """For each metric, its thresholds and the quantile that each stands for, or NaN if given."""
+def given_thresholds(metrics: Metrics, thresholds: Any) -> Thresholds:
+    """Of the metrics that have some."""
     given = thresholds if isinstance(thresholds, Mapping) else dict.fromkeys(metrics, thresholds)
     check_names("thresholds", given, metrics, "metrics")
-    found = {}
-    for name, columns in metrics.items():
-        if given.get(name) is not None:
-            values = check_numbers(f"The thresholds of {name!r}", given[name])
-            found[name] = dict.fromkeys(values.tolist(), np.nan)
-        else:
-            shares = check_quantiles(quantiles)
-            values = np.quantile(days.of(table.numbers(columns[0]), name), shares)
-            found[name] = dict(zip(values.tolist(), shares.tolist(), strict=True))
-    return found
+    return {
+        name: dict.fromkeys(check_numbers(f"The thresholds of {name!r}", values).tolist(), np.nan)
+        for name, values in given.items()
+        if values is not None
+    }
 
 
 class ReferenceDays:
@@ -102,7 +98,7 @@ class ReferenceDays:
         self.whole_year = check_choice("quantile_of", quantile_of, ("year", "season")) == "year"
         self.where = "" if reference_period is None else " in the reference period"
         self.months = None
-        self.kept: Bools | bool = True
+        self.kept: Bools | None = None
         if dates is None:
             if reference_period is not None:
                 raise SkepiError("reference_period needs dates. Name their column with date=.")
@@ -114,15 +110,17 @@ class ReferenceDays:
         if months is not None and not self.whole_year:
             self.kept &= np.isin(self.months, months)
 
-    def of(self, values: Floats, name: str) -> Floats:
-        kept = self.kept & ~np.isnan(values)
+    def of(self, values: Floats, name: str, rows: Ints) -> Floats:
+        """The values on those days, among these rows."""
+        values = values[rows]
+        kept = ~np.isnan(values) & (True if self.kept is None else self.kept[rows])
         if not kept.any():
             raise SkepiError(
                 f"There are no usable rows to take quantiles of: {name!r} has no values"
                 f"{self.where}. Check the column, or give thresholds=."
             )
         if self.whole_year and self.months is not None:
-            days = np.bincount(self.months[kept], minlength=13)[1:]
+            days = np.bincount(self.months[rows][kept], minlength=13)[1:]
             if len(thin := 1 + np.flatnonzero(days < _FULL_MONTH * days.max())):
                 raise SkepiError(
                     f"The thresholds are quantiles of the whole year, but {name!r} has few or no "

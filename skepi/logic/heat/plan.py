@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from skepi.data.table import Table
 from skepi.exceptions import SkepiError, listed
 from skepi.logic.expression import Expression
 from skepi.logic.heat.candidates import Candidate, Curve
-from skepi.logic.heat.metrics import LAG, Metrics, find_metrics
+from skepi.logic.heat.metrics import LAG, Metrics, Thresholds, find_metrics
 from skepi.logic.rule import Indicator, Rule
 
 
@@ -79,18 +79,19 @@ class Plan:
         return list(dict.fromkeys(column for group in groups for column in group))
 
     def apart(
-        self, thresholds: dict[str, dict[float, float]], fixed: Expression | None
+        self, thresholds: Thresholds, fixed: Expression | None, *, one_base: bool
     ) -> list[Candidate]:
         """One for each metric and threshold."""
         if fixed and (longest := max(fixed.leaves).index) >= min(map(len, self.metrics.values())):
             raise SkepiError(f"The rule uses lag{longest}. Raise max_lag, and add that lag to X.")
-        return [
+        candidates = [
             self._candidate(self._indicators(metric, threshold), quantile, fixed)
             for metric in self.metrics
             for threshold, quantile in thresholds[metric].items()
         ]
+        return _on_one_base(candidates) if one_base else candidates
 
-    def together(self, thresholds: dict[str, dict[float, float]]) -> list[Candidate]:
+    def together(self, thresholds: Thresholds) -> list[Candidate]:
         every = [i for m in self.metrics for t in thresholds[m] for i in self._indicators(m, t)]
         return [self._candidate(every, np.nan, None)]
 
@@ -137,3 +138,25 @@ class Plan:
         return Candidate(
             ", ".join(used), threshold, quantile, tuple(indicators), curves, covariates, fixed
         )
+
+
+def _on_one_base(candidates: list[Candidate]) -> list[Candidate]:
+    """It has every metric's curves, capped at its lowest threshold, and all the covariates.
+
+    On bases of their own, the highest cap would fit best whatever its rule did. The model that is
+    reported differs from the base only in that its own metric's cap is at its own threshold.
+    """
+    lowest = {c.metric: c.temperature for c in sorted(candidates, key=lambda c: -c.threshold)}
+    lowest = {c.metric: lowest[c.metric] for c in candidates}
+    covariates = tuple(dict.fromkeys(curve for c in candidates for curve in c.covariates))
+    shared = tuple(curve for curves in lowest.values() for curve in curves) + covariates
+    return [
+        replace(
+            c,
+            temperature=c.temperature
+            + tuple(curve for metric in lowest if metric != c.metric for curve in lowest[metric]),
+            covariates=covariates,
+            shared=shared,
+        )
+        for c in candidates
+    ]

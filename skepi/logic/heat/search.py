@@ -1,82 +1,54 @@
 """The winner among the candidates, with figures that allow for the whole search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats, Ints
-from skepi.data.study import Study
 from skepi.exceptions import TooFewDaysError, listed, warn
-from skepi.families import Poisson
-from skepi.inference.model import AdjustedFit
-from skepi.inference.noise import Noise
 from skepi.inference.selection import SearchCorrection, SearchNull, null_maxima
-from skepi.inference.serial import SerialNoise
-from skepi.logic.heat.candidates import Candidate, CandidateFit, Settings, Weather
+from skepi.logic.heat.candidates import Candidate, CandidateFit, Curve, Settings, Weather, design_of
+from skepi.logic.heat.model import Days, RuleModel
 from skepi.logic.rule import Rule
 from skepi.logic.search import exact
 from skepi.logic.search.counting import count_trees
 from skepi.logic.search.path import cells_of
-from skepi.solver.layout import fit_design
+from skepi.solver.fit import GLMFit
 
 _COVERED = 8  # leaves that the figures always cover, so that they survive tuning up to here
+_CLOSE = 6  # of quasi-AIC: a likelihood of a twentieth of the best
 _SIMULATED = 4  # leaves, above which rules are too many to draw
 
 
 @dataclass(frozen=True)
-class RuleFit(AdjustedFit):
-    """The first column is a rule's.
-
-    Its days fall in a few months, too few for the sandwich, which would also take the difference
-    between a mild and a deadly heat wave for noise.
-    """
-
-    def _estimate_noise(self) -> Noise:
-        return SerialNoise.of(self.fit, self.calendar, self.fixed_dispersion, by_month=False)
-
-    @property
-    def rule_contrast(self) -> Floats:
-        return np.eye(1, self.columns.shape[1])
-
-    def table(
-        self, confidence_level: float, search: SearchCorrection | None = None
-    ) -> pd.DataFrame:
-        table, days = self.effects(self.rule_contrast).table(confidence_level, search), self.days
-        table.insert(0, "days", days)
-        table["relative_to"] = "the other days modelled"
-        table["referent_days"] = len(self.columns) - days
-        return table
-
-    @property
-    def days(self) -> int:
-        return int(self.columns[:, 0].sum())
-
-
-@dataclass(frozen=True)
 class HeatSearch:
-    study: Study
-    counts: Poisson
+    """``n_strata`` counts among the parameters of every candidate."""
+
+    days: Days
     weather: Weather
     settings: Settings
     dispersion: float | None
     fits: list[CandidateFit]
+    n_strata: int
 
     @classmethod
     def of(
         cls,
-        study: Study,
-        counts: Poisson,
+        days: Days,
         weather: Weather,
         settings: Settings,
         dispersion: float | None,
         candidates: list[Candidate],
     ) -> "HeatSearch":
-        alone = fit_design(counts, study.confounders)
-        fits = [CandidateFit.of(alone, weather, candidate, settings) for candidate in candidates]
+        fits = []
+        for curves, alike in groupby(candidates, lambda candidate: candidate.base_curves):
+            base = fit_base(days, weather, curves)
+            fits += [CandidateFit.of(base, weather, candidate, settings) for candidate in alike]
         _check_found(fits, weather, settings.min_days)
-        return cls(study, counts, weather, settings, dispersion, fits)
+        return cls(days, weather, settings, dispersion, fits, base.family.strata.count)
 
     @cached_property
     def common_dispersion(self) -> float:
@@ -85,12 +57,26 @@ class HeatSearch:
 
     @cached_property
     def qaic(self) -> Floats:
-        sizes = np.array([f.n_parameters for f in self.fits]) + self.counts.strata.count
+        sizes = np.array([f.n_parameters for f in self.fits]) + self.n_strata
         return np.array([f.deviance for f in self.fits]) / self.common_dispersion + 2 * sizes
 
     @cached_property
+    def ranking(self) -> Ints:
+        """Best first. In a search for harm, rules that show none come last."""
+        harmless = np.array([self.settings.harmful and not f.log_ratio > 0 for f in self.fits])
+        return np.lexsort(np.array([self.qaic, harmless, np.isnan(self.qaic)]))
+
+    @cached_property
     def winner(self) -> CandidateFit:
-        return self.fits[int(np.argmin(np.nan_to_num(self.qaic, nan=np.inf)))]
+        best = self.fits[self.ranking[0]]
+        return replace(best, candidate=best.candidate.placed(self.weather))
+
+    @property
+    def rivals(self) -> list[Candidate]:
+        """The other metrics and thresholds that fit about as well."""
+        best, *others = self.ranking
+        close = [self.fits[k] for k in others if abs(self.qaic[k] - self.qaic[best]) < _CLOSE]
+        return [f.candidate for f in close if f.log_ratio * self.winner.log_ratio > 0]
 
     @property
     def rule(self) -> Rule:
@@ -98,13 +84,13 @@ class HeatSearch:
         return self.winner.rule
 
     @cached_property
-    def model(self) -> RuleFit:
+    def model(self) -> RuleModel:
         return self.fit_rule(self.rule)
 
-    def fit_rule(self, rule: Rule) -> RuleFit:
-        """Any rule, on the winner's base model."""
+    def fit_rule(self, rule: Rule) -> RuleModel:
+        """Any rule, beside the winner's curves."""
         columns = np.hstack([self.weather.flags(rule), self.winner.candidate.design(self.weather)])
-        return RuleFit.of(self.study, self.counts, columns, self.dispersion)
+        return self.days.fit(columns, self.dispersion)
 
     def candidates(self) -> pd.DataFrame:
         rows = [
@@ -120,7 +106,7 @@ class HeatSearch:
             }
             for f, qaic in zip(self.fits, self.qaic, strict=True)
         ]
-        return pd.DataFrame(rows).sort_values("qaic", kind="stable", ignore_index=True)
+        return pd.DataFrame(rows).iloc[self.ranking].reset_index(drop=True)
 
     def path(self) -> pd.DataFrame | None:
         path, indicators = self.winner.path, self.winner.candidate.indicators
@@ -150,10 +136,14 @@ class HeatSearch:
             return (np.eye(width), np.zeros(width, dtype=np.intp)), counts
         functions = exact.functions(len(indicators), largest)
         days = functions.tables @ cells_of(self.weather.above(indicators)).sum(axis=0)
-        allowed = np.minimum(days, len(self.study.y) - days) >= self.settings.min_days
+        allowed = np.minimum(days, len(self.weather.values) - days) >= self.settings.min_days
         drawn = allowed & (functions.sizes <= _SIMULATED)
         counts = np.bincount(functions.sizes[allowed] - 1, minlength=largest).astype(float)
         return (functions.tables[drawn], functions.sizes[drawn] - 1), counts
+
+
+def fit_base(days: Days, weather: Weather, curves: tuple[Curve, ...]) -> GLMFit:
+    return days.base(design_of((curve.placed(weather) for curve in curves), weather))
 
 
 def _check_found(fits: list[CandidateFit], weather: Weather, min_days: int) -> None:

@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 
 from skepi.logic.expression import Leaf, join
+from skepi.logic.heat.candidates import Curve
 from skepi.logic.heat.metrics import Metrics
 from skepi.logic.heat.search import HeatSearch
 from skepi.logic.rule import Indicator, Rule
+
+OTHER_DAYS = "the other days modelled"
 
 
 def sensitivity(report: HeatSearch, metrics: Metrics, confidence_level: float) -> pd.DataFrame:
@@ -30,17 +33,23 @@ def sensitivity(report: HeatSearch, metrics: Metrics, confidence_level: float) -
     rows = {}
     for name, (source, rule) in analyses.items():
         table = source.fit_rule(rule).table(confidence_level, source.correction_for(rule))
-        rows[name] = table.assign(rule=[rule], estimand=estimand(source))
+        rows[name] = table.assign(rule=[rule], **labels(source))
     return pd.concat(rows, names=["analysis"]).droplevel(1)
 
 
-def estimand(report: HeatSearch) -> str:
+def labels(report: HeatSearch) -> dict[str, str]:
+    """What the rule's ratio is relative to, and what it measures."""
     curves = report.winner.candidate.temperature
     if not curves:
-        return "the effect of heat days, with no temperature curve of the model's own"
-    if np.isfinite(curves[0].cap):
-        return "the total effect above the threshold, beyond temperature curves capped there"
-    return "the effect added to a smooth temperature curve"
+        words = OTHER_DAYS, "the effect of heat days, with no temperature curve of the model's own"
+    elif np.isfinite(curves[0].cap):
+        words = (
+            "days at the threshold",
+            "the excess above the threshold, beyond curves capped there",
+        )
+    else:
+        words = "days as hot, outside the rule", "the effect added to a smooth temperature curve"
+    return dict(zip(("relative_to", "estimand"), words, strict=True))
 
 
 def filled(rule: Rule, lags: dict[str, list[str]]) -> Rule:
@@ -64,9 +73,13 @@ def filled(rule: Rule, lags: dict[str, list[str]]) -> Rule:
 
 
 def _uncapped(report: HeatSearch) -> HeatSearch:
+    def uncapped(curves: tuple[Curve, ...]) -> tuple[Curve, ...]:
+        return tuple(replace(curve, cap=np.inf) for curve in curves)
+
     candidates = [
-        replace(c, temperature=tuple(replace(curve, cap=np.inf) for curve in c.temperature))
+        replace(c, temperature=uncapped(c.temperature), shared=c.shared and uncapped(c.shared))
         for c in (found.candidate for found in report.fits if found.rule)
     ]
-    data = report.study, report.counts, report.weather
-    return HeatSearch.of(*data, report.settings, report.dispersion, candidates)
+    return HeatSearch.of(
+        report.days, report.weather, report.settings, report.dispersion, candidates
+    )

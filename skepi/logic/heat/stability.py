@@ -1,6 +1,7 @@
 """How far a heat rule and its ratio rest on a few years, or on one heat wave."""
 
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,16 @@ from skepi._arrays import Bools, Dates, Floats, Ints
 from skepi._parameters import error_rate
 from skepi.data.seasons import Months, season_years
 from skepi.exceptions import SkepiError
+from skepi.families import Poisson
 from skepi.inference.selection import SearchCorrection
 from skepi.logic.heat.candidates import CandidateFit
-from skepi.logic.heat.search import HeatSearch, RuleFit
+from skepi.logic.heat.model import APART, RuleFit, RuleModel
+from skepi.logic.heat.search import HeatSearch, fit_base
 from skepi.logic.rule import Rule
 from skepi.logic.search.path import best_rules
-from skepi.solver.fit import GLMFit, extend_fit
+from skepi.solver.fit import GLMFit
 from skepi.solver.layout import fit_design
 
-_APART = 7  # steps between rule days that start a new episode
 _REFITTED = 3  # episodes, of those that seem to matter most
 _UNEVEN = 1e-3  # the p-value for residuals being larger on rule days
 _CARRIES = 0.5  # of the log ratio
@@ -55,7 +57,8 @@ class Stability:
 
     @classmethod
     def of(cls, report: HeatSearch, metrics: dict[str, list[str]], n_resamples: int) -> "Stability":
-        model, years = report.model, _years(report.study.dates)
+        model = one_place(report.model, "stability")
+        years = _years(model.study.dates)
         winners = pd.Series(_resampled_rules(report, years, n_resamples), dtype=object).dropna()
         shares = winners.value_counts() / n_resamples
         hot = [
@@ -83,6 +86,15 @@ class Stability:
         )
 
 
+def one_place(model: RuleModel, call: str) -> RuleFit:
+    if not isinstance(model, RuleFit):
+        raise SkepiError(
+            f"{call}() is for a model of one place. With by=, see group_ratios(), or confirm the "
+            "rule in other years or places."
+        )
+    return model
+
+
 def season_of(dates: Dates) -> Months:
     """The run of months that holds these days. It begins after their longest break."""
     seen = np.unique(dates.astype("datetime64[M]").astype(np.int64) % 12)
@@ -104,7 +116,7 @@ def weightiest_episodes(model: RuleFit) -> pd.DataFrame:
     """The episodes whose days do most to move the ratio from 1."""
     rows = np.flatnonzero(model.columns[:, 0])
     rows = rows[np.argsort(model.calendar.times[rows], kind="stable")]
-    runs = np.split(rows, 1 + np.flatnonzero(np.diff(model.calendar.times[rows]) > _APART))
+    runs = np.split(rows, 1 + np.flatnonzero(np.diff(model.calendar.times[rows]) > APART))
     leverage = (
         model.of_columns.influence(model.rule_contrast)[:, 0]
         * model.fit.residuals
@@ -127,11 +139,11 @@ def weightiest_episodes(model: RuleFit) -> pd.DataFrame:
     )
 
 
-def caveat(model: RuleFit, search: SearchCorrection | None, confidence_level: float) -> str:
+def caveat(model: RuleModel, search: SearchCorrection | None, confidence_level: float) -> str:
     """What a reader of the ratio must know, if anything."""
     if not model.table(confidence_level, search)["p_value"].item() < error_rate(confidence_level):
         return "No rule beats chance, allowing for the search." if search else ""
-    if note := _episode_note(model, weightiest_episodes(model)):
+    if isinstance(model, RuleFit) and (note := _episode_note(model, weightiest_episodes(model))):
         return note
     flags, squares = model.columns[:, 0] > 0, model.fit.residuals**2
     ratio = squares[flags].mean() / squares[~flags].mean()
@@ -166,21 +178,24 @@ def _resampled_rules(report: HeatSearch, years: Ints, n_resamples: int) -> list[
     distinct, slots = np.unique(years, return_inverse=True)
     rng = np.random.default_rng(report.settings.seed)
     halves = rng.permuted(np.tile(np.arange(len(distinct)) % 2 == 0, (n_resamples, 1)), axis=1)
-    alone = report.model.alone()
-    results = [_on_subsets(report, alone, f, halves[:, slots]) for f in report.fits if f.rule]
+    base = lru_cache(1)(partial(fit_base, report.days, report.weather))
+    results = [
+        _on_subsets(report, base(f.candidate.base_curves), f, halves[:, slots])
+        for f in report.fits
+        if f.rule
+    ]
     best = np.argmin([misfits for _, misfits in results], axis=0)
     return [results[winner][0][k] for k, winner in enumerate(best)]
 
 
 def _on_subsets(
-    report: HeatSearch, alone: GLMFit, found: CandidateFit, subsets: Bools
+    report: HeatSearch, base: GLMFit, found: CandidateFit, subsets: Bools
 ) -> tuple[list[Rule | None], Floats]:
     """A candidate's rules, of at most the size chosen on all days, and their quasi-AIC.
 
     The base model is not refitted, and the score statistic stands for the rule's drop in deviance.
     """
     candidate, settings, weather = found.candidate, report.settings, report.weather
-    base = extend_fit(alone, candidate.design(weather))
     if found.path is None:
         scores, rules = found.scores[:, 0], [found.rule] * len(subsets)
         drops = (subsets @ (scores * base.residuals)) ** 2 / (subsets @ scores**2 + 1e-300)
@@ -188,11 +203,19 @@ def _on_subsets(
         above, limits = weather.above(candidate.indicators), (settings.min_days, settings.seed)
         known = found.scores if settings.criterion == "score" else None
         best = best_rules(
-            settings.to_explain(base), above, subsets, found.path.size, *limits, known
+            settings.to_explain(base),
+            above,
+            subsets,
+            found.path.size,
+            *limits,
+            known,
+            harmful=settings.harmful,
         )
         largest = [row[-1] for row in best.expressions]
         named = {e: Rule.of(e, candidate.indicators) for e in set(largest) if e}
         rules = [named[e] if e else None for e in largest]
         drops = best.statistics[:, -1]
-    deviances = subsets @ report.counts.deviances(base.fitted) - drops
+    counts = base.family
+    assert isinstance(counts, Poisson)
+    deviances = subsets @ counts.deviances(base.fitted) - drops
     return rules, deviances / report.common_dispersion + 2 * base.rank * subsets.mean(axis=1)
