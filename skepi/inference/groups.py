@@ -11,6 +11,7 @@ from skepi.inference.effects import Effects
 from skepi.inference.plot import ForestDisplay
 from skepi.inference.pooled_model import PooledFit
 from skepi.plotting.display import state_level
+from skepi.plotting.rows import described
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,11 +30,7 @@ def groups_forest(
         row: pd.concat([by_group.xs(row), pooled.loc[[row]].set_axis(["All groups"])])
         for row in pooled.index
     }
-    table, kind = pd.concat(blocks), pooled.index.name
-    labels = {
-        (row, group): f"{group}" if len(blocks) == 1 else f"{kind} {row}, {group}"
-        for row, group in table.index
-    }
-    display = ForestDisplay(table, labels=labels).plot(ax)
+    table = pd.concat(blocks, names=[pooled.index.name, "group"])
+    display = ForestDisplay(table, labels=described(pooled)).plot(ax)
     state_level(display.ax_, confidence_level)
     return display

@@ -14,7 +14,9 @@ from skepi._arrays import Floats
 from skepi.exceptions import SkepiError, listed
 from skepi.plotting.display import COLORS, FONT_SIZE, AxesDisplay, ratio_ticks, state_level
 from skepi.plotting.formats import NO_EFFECT, literal, spell_effect, wrap
+from skepi.plotting.rows import Rows, described
 from skepi.plotting.tables import check_columns, measure_of
+from skepi.plotting.words import Wording
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,12 +41,14 @@ class ForestDisplay(AxesDisplay):
     ----------
     tables : DataFrame, or dict of str to DataFrame
         With ``rate_ratio``, ``odds_ratio`` or ``difference``, and ``lower`` and ``upper``, as
-        ``summary`` has. Several named tables are drawn side by side, with their rows matched by
-        index. Differences cannot be drawn beside ratios.
+        ``summary`` has. Named tables that share rows are drawn side by side, matched by index.
+        Those whose rows differ go one under another, each with a heading, as do the blocks of a
+        two-level index. Differences cannot be drawn beside ratios.
     reference : str, optional
         What the effects are relative to. By default the tables' ``relative_to`` column.
     labels : dict or Series, optional
-        The text for a row, by index. By default the index itself.
+        The text for a row or a block, by index. By default the index itself. The tables'
+        conditions are shown with short cuts, and their rules in words.
 
     Attributes
     ----------
@@ -62,6 +66,8 @@ class ForestDisplay(AxesDisplay):
     >>> import matplotlib.pyplot as plt
     >>> plt.close(display.figure_)
     """
+
+    _wording = Wording()
 
     def __init__(
         self,
@@ -85,40 +91,45 @@ class ForestDisplay(AxesDisplay):
         tables = table = estimator.summary(**summary_params)
         if naive:
             tables = {"corrected": table, "conventional": conventional(table)}
-        labels = None
-        if "conditions" in table:
-            rows = table.conditions.items()
-            labels = {row: f"{table.index.name} {row}: {conditions}" for row, conditions in rows}
-        display = cls(tables, labels=labels).plot(ax=ax)
+        display = cls(tables, labels=described(table))._worded_as(estimator).plot(ax=ax)
         state_level(display.ax_, summary_params.get("confidence_level", 0.95))
         return display
+
+    def _worded_as(self, estimator: Any) -> Self:
+        """A model knows more than its tables: all of its cuts, and its rule's units."""
+        rule = getattr(estimator, "rule_", None)
+        cuts = getattr(estimator, "cuts_", {})
+        self._wording = Wording(cuts) if rule is None else Wording.of_rule(rule)
+        return self
 
     def plot(self, ax: Axes | None = None) -> Self:
         """Draw on ``ax``, or on a new figure that is sized to the rows."""
         tables = _named(self.tables)
-        rows = list(dict.fromkeys(row for table in tables.values() for row in table.index))
-        reference, labels = self._captions(tables, rows)
-        lines = max(label.count("\n") + 1 for label in labels)
-        pitch = 0.12 + max(0.15 * lines, 0.16 * len(tables))
-        ax = self._start(ax, 9.5, 1.3 + 0.15 * reference.count("\n") + pitch * len(rows))
+        given = {} if self.labels is None else dict(self.labels)
+        rows = Rows.of(tables, given, self.reference, self._wording)
+        reference = _caption(tables, rows.reference)
+        labels = [literal(wrap(label, 48)) for label in rows.labels]
+        abreast = 1 if rows.stacked else len(tables)
+        inches = 0.12 + np.maximum([0.15 * (x.count("\n") + 1) for x in labels], 0.16 * abreast)
+        if not rows.headings:
+            inches[:] = inches.max()
+        ax = self._start(ax, 9.5, 1.3 + 0.15 * reference.count("\n") + inches.sum())
         numbers = np.concatenate([_numbers(table) for table in tables.values()])
         span = _Span.of(measure_of(next(iter(tables.values()))), numbers)
         span.lay_out(ax)
         ax.set_xlabel(reference, fontsize=FONT_SIZE)
-        ax.set_yticks(range(len(rows)), labels)
-        ax.set_ylim(len(rows) - 0.5, -0.5)
-        for stripe in range(0, len(rows), 2):
-            ax.axhspan(stripe - 0.5, stripe + 0.5, color="0.95", linewidth=0, zorder=0)
+        middles = _lay_out_rows(ax, labels, inches / inches.max(), rows.headings)
 
         self.points_: dict[Any, Any] = {}
         self.intervals_: dict[Any, Any] = {}
-        place = {row: i for i, row in enumerate(rows)}
-        shifts = 0.85 * ((np.arange(len(tables)) + 0.5) / len(tables) - 0.5)
-        for name, shift, color, marker in zip(tables, shifts, cycle(COLORS), cycle(_MARKERS)):
-            heights = np.array([place[row] for row in tables[name].index]) + shift
+        shifts = 0.85 * ((np.arange(abreast) + 0.5) / abreast - 0.5)
+        looks = [*zip(shifts, cycle(COLORS), cycle(_MARKERS))]
+        for name, (shift, color, marker) in zip(tables, cycle(looks)):
+            places = rows.places[name]
+            heights = middles[places] + shift * inches[places] / inches.max()
             drawn = _draw_table(ax, _numbers(tables[name]), heights, span, color, marker)
             self.points_[name], self.intervals_[name] = drawn
-        if isinstance(self.tables, Mapping):
+        if isinstance(self.tables, Mapping) and not rows.stacked:
             ax.legend(
                 self.points_.values(),
                 map(literal, tables),
@@ -132,23 +143,26 @@ class ForestDisplay(AxesDisplay):
             )
         return self
 
-    def _captions(self, tables: dict[Any, pd.DataFrame], rows: list[Any]) -> tuple[str, list[str]]:
-        """The axis label and the rows' labels. A reference that varies goes with each row."""
-        given = {} if self.labels is None else dict(self.labels)
-        labels = [given.get(row, row) for row in rows]
-        labels = [", ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in labels]
-        reference = self.reference
-        if reference is None:
-            stated = _references(tables, rows)
-            if len(set(stated)) == 1:
-                reference = stated[0]
-            else:
-                reference = "each row's reference"
-                labels = [f"{x} (against {y})" for x, y in zip(labels, stated, strict=True)]
-        measures = dict.fromkeys(measure_of(table).replace("_", " ") for table in tables.values())
-        scale = "" if "difference" in measures else " (log scale)"
-        caption = wrap(f"{' or '.join(measures).capitalize()}{scale} relative to {reference}", 70)
-        return literal(caption), [literal(wrap(label, 48)) for label in labels]
+
+def _caption(tables: dict[Any, pd.DataFrame], reference: str) -> str:
+    measures = dict.fromkeys(measure_of(table).replace("_", " ") for table in tables.values())
+    scale = "" if "difference" in measures else " (log scale)"
+    return literal(wrap(f"{' or '.join(measures).capitalize()}{scale} relative to {reference}", 70))
+
+
+def _lay_out_rows(ax: Any, labels: list[str], heights: Floats, headings: list[int]) -> Floats:
+    """Label the rows and shade every other one, or every other block. Returns their middles."""
+    edges = np.append(0, heights.cumsum()) - 0.5
+    middles = edges[:-1] + heights / 2
+    ax.set_yticks(middles, labels)
+    ax.set_ylim(edges[-1], edges[0])
+    ticks = ax.get_yticklabels()
+    for heading in headings:
+        ticks[heading].set_fontweight("bold")
+    bands = edges[[*headings, len(labels)]] if headings else edges
+    for top, bottom in zip(bands[::2], bands[1::2], strict=False):
+        ax.axhspan(top, bottom, color="0.95", linewidth=0, zorder=0)
+    return np.asarray(middles)
 
 
 @dataclass(frozen=True)
@@ -235,18 +249,3 @@ def _named(given: Any) -> dict[Any, pd.DataFrame]:
 
 def _numbers(table: pd.DataFrame) -> Floats:
     return table[[measure_of(table), *_LIMITS]].to_numpy(dtype=float, na_value=np.nan)
-
-
-def _references(tables: dict[Any, pd.DataFrame], rows: list[Any]) -> list[str]:
-    """What each row is relative to, by table where they differ."""
-    if not all("relative_to" in table for table in tables.values()):
-        raise SkepiError(
-            "Say what the effects are relative to, with reference= or a 'relative_to' column."
-        )
-    columns = {name: table.relative_to.astype(str).to_dict() for name, table in tables.items()}
-    references = []
-    for row in rows:
-        stated = {name: column[row] for name, column in columns.items() if row in column}
-        each = "; ".join(f"{text} ({name})" for name, text in stated.items())
-        references.append(each if len(set(stated.values())) > 1 else next(iter(stated.values())))
-    return references

@@ -18,6 +18,7 @@ from skepi.logic.heat.stability import season_of
 from skepi.logic.rule import Indicator, Rule
 from skepi.plotting.display import COLORS, FONT_SIZE, AxesDisplay
 from skepi.plotting.formats import literal, wrap
+from skepi.plotting.words import Wording, spell_lag
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -42,7 +43,7 @@ class LogicTreeDisplay(AxesDisplay):
     --------
     >>> display = LogicTreeDisplay("smoker and not (fit or age <= 50)").plot()
     >>> [leaf.get_text() for leaf in display.leaves_]
-    ['age > 50', 'not fit', 'smoker']
+    ['age above 50', 'not fit', 'smoker']
     >>> import matplotlib.pyplot as plt
     >>> plt.close(display.figure_)
     """
@@ -62,7 +63,12 @@ class LogicTreeDisplay(AxesDisplay):
         if not rule.indicators:
             raise SkepiError(f"The rule is always {rule}, so it has no tree to draw.")
         depth, rows = _depth(rule.tree), count()
-        room = 0.5 + 0.085 * max(len(i.spell(negated=True)) for i in rule.indicators)  # inches
+        wording = Wording.of_rule(rule)
+        words = {
+            leaf: wording.rule(rule.indicators[leaf.index].spell(leaf.negated))
+            for leaf in rule.tree.leaves
+        }
+        room = 0.5 + 0.08 * max(map(len, words.values()))  # inches
         ax = self._start(ax, 0.9 * depth + room + 0.5, 0.3 + 0.45 * rule.n_leaves)
         self.gates_: list[Any] = []
         self.leaves_: list[Any] = []
@@ -70,8 +76,7 @@ class LogicTreeDisplay(AxesDisplay):
         def draw(node: Expression, level: int) -> tuple[float, float]:
             if isinstance(node, Leaf):
                 y: float = next(rows)
-                text = rule.indicators[node.index].spell(node.negated)
-                self.leaves_.append(_box(ax, depth, y, text, not node.negated, ha="left"))
+                self.leaves_.append(_box(ax, depth, y, words[node], not node.negated, ha="left"))
                 return depth, y
             ends = [draw(branch, level + 1) for branch in node.branches]
             for x, y in ends:
@@ -118,8 +123,10 @@ class LagTableDisplay(AxesDisplay):
         table = self.table_ = _lag_table(self.rule, self.metrics)
         (n_rows, n_lags), clauses = table.shape, table.index.get_level_values("clause")
         joints = np.where(np.diff(clauses) > 0, "or ", "and ")
-        labels = np.append("", joints).astype(object) + table.index.get_level_values("condition")
-        width = 0.6 + 0.08 * max(map(len, labels)) + max(0.55 * n_lags, 3.4)
+        wording = Wording.of_rule(self.rule)
+        words = [*map(wording.rule, table.index.get_level_values("condition"))]
+        labels = [joint + text for joint, text in zip(["", *joints], words, strict=True)]
+        width = 0.6 + 0.08 * max(map(len, labels)) + max(0.9 * n_lags, 3.4)
         ax = self._start(ax, width, 1.0 + 0.4 * n_rows)
         for (row, lag), cell in np.ndenumerate(table.to_numpy()):
             if cell:
@@ -128,10 +135,10 @@ class LagTableDisplay(AxesDisplay):
                 _text(ax, lag, row, "·")
         for row in np.flatnonzero(np.diff(clauses)):
             ax.axhline(row + 0.5, color="0.6", linewidth=0.8)
-        ax.set(xlim=(-0.5, n_lags - 0.5), ylim=(n_rows - 0.5, -0.5), xticks=range(n_lags))
+        ax.set(xlim=(-0.5, n_lags - 0.5), ylim=(n_rows - 0.5, -0.5))
+        ax.set_xticks(range(n_lags), [*map(spell_lag, range(n_lags))])
         ax.set_yticks(range(n_rows), [*map(literal, labels)])
         ax.tick_params(length=0)
-        ax.set_xlabel("Lag (days before)", fontsize=FONT_SIZE)
         ax.set_title("Y: above the threshold    N: not above    · either", fontsize=FONT_SIZE)
         return self
 
@@ -163,7 +170,8 @@ class HeatCalendarDisplay(AxesDisplay):
         if model.study.dates is None:
             raise SkepiError("A calendar needs dates. Name their column with date=.")
         display = cls(model.study.dates, model.columns[:, 0]).plot(ax=ax)
-        title = wrap(f"Days on which {estimator.rule_}", 85)
+        words = Wording.of_rule(estimator.rule_).rule(str(estimator.rule_))
+        title = wrap(f"Heat day: {words}", 85)
         display.ax_.set_title(literal(title), loc="left", fontsize=FONT_SIZE)
         return display
 

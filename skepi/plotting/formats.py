@@ -20,8 +20,9 @@ def literal(text: object) -> str:
 
 def wrap(text: str, width: int) -> str:
     """Break lines, but never beside a comparison, nor before the unit of what is compared."""
-    bound = re.sub(r" (<=?|>=?) ", "\xa0\\1\xa0", text).replace("\xa0<=\xa0", "\xa0≤\xa0")
+    bound = re.sub(r" (<=?|>=?|≤) ", "\xa0\\1\xa0", text).replace("\xa0<=\xa0", "\xa0≤\xa0")
     bound = re.sub(r" (\(\S+\)\xa0)", "\xa0\\1", bound)
+    bound = re.sub(r"(?<=\d) (°|K\b|days ago)", "\xa0\\1", bound)
     return fill(bound, width, break_on_hyphens=False, break_long_words=False).replace("\xa0", " ")
 
 

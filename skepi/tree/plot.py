@@ -9,8 +9,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from skepi.plotting.display import COLORS, FONT_SIZE, AxesDisplay
-from skepi.plotting.formats import NO_EFFECT, literal, spell_cut, spell_effect, wrap
+from skepi.plotting.formats import NO_EFFECT, literal, spell_effect, wrap
 from skepi.plotting.tables import check_columns, measure_of
+from skepi.plotting.words import Wording
 from skepi.tree.levels import Box, Grid
 
 if TYPE_CHECKING:
@@ -20,17 +21,18 @@ if TYPE_CHECKING:
 _LINE = 0.16
 _CHARACTER = 0.08
 _GAP = 0.12
+_ROW = 0.46
+_BAR = 0.72
 
 _COMPARED = {"rate_ratio": "rate", "odds_ratio": "odds", "difference": "mean"}
 
 
 class DayTypeTreeDisplay(AxesDisplay):
-    """A tree from left to right, with a pie, the size and the effect of each leaf.
+    """A tree from left to right, which ends in a table with a row for each leaf.
 
-    At each split the branch with the higher rate, odds or mean is bold. A pie has a sector for each
-    exposure, clockwise from the top, and in it a wedge for each level, from the centre outwards. A
-    wedge is filled if the leaf holds that level: in full colour if the leaf is bounded on that
-    exposure, and pale if it takes any level.
+    At each split the branch with the higher rate, odds or mean is bold. A leaf's row states its
+    range of each exposure, its size and its effect. Over each range is a bar with a cell for each
+    level, filled if the leaf holds that level, and pale if it takes any.
 
     Parameters
     ----------
@@ -48,7 +50,7 @@ class DayTypeTreeDisplay(AxesDisplay):
     branches_ : dict of int to Line2D
         The line that leads to each node below the root.
     wedges_ : dict of int to dict
-        For each leaf, and 0 for the referent, a list of Wedges by level for each exposure.
+        For each leaf, and 0 for the referent, the patches of each exposure's bar, by level.
 
     Examples
     --------
@@ -94,8 +96,7 @@ class DayTypeTreeDisplay(AxesDisplay):
         check_columns(self.summary, [size, f"referent_{size}", "lower", "upper"], "The summary")
         check_columns(self.splits, [measure], "The table of splits")
         notes = self._notes(measure, size)
-        longest = max(len(line) for lines in notes.values() for line in lines)
-        layout = _Layout(Grid(self.cuts), self.splits, f"other {unit}", longest)
+        layout = _Layout(Grid(self.cuts), self.splits, f"other\n{unit}", notes)
         ax = self._start(ax, layout.width, layout.height, margins=False)
         ax.set(xlim=(0, layout.width), ylim=(layout.height, 0), aspect="equal")
         ax.set_axis_off()
@@ -106,25 +107,20 @@ class DayTypeTreeDisplay(AxesDisplay):
         guide = f"At each split, the bold branch had the higher {_COMPARED[measure]}."
         pen.write(_GAP, 0.2, caption, weight="bold")
         pen.write(_GAP, 0.2 + 1.2 * _LINE, guide)
-        self.wedges_ = {0: _draw_referent(pen, layout)}
         self.branches_ = self._draw_branches(pen, layout, measure)
-        for leaf in layout.leaves:
-            box = _less_referent(layout.boxes[leaf])
-            self.wedges_[leaf] = pen.pie(layout, layout.pie_x, layout.y[leaf], box)
-        for leaf in self.wedges_:
-            y = layout.y[leaf] if leaf else layout.referent_y
-            pen.write(layout.text_x, y - _LINE / 2, notes[leaf][0])
-            pen.write(layout.text_x, y + _LINE / 2, notes[leaf][1])
-        _draw_key(pen, layout)
+        self.wedges_ = {leaf: _draw_ranges(pen, layout, leaf) for leaf in layout.rows}
+        _draw_table(pen, layout, notes)
         return self
 
     def _notes(self, measure: str, size: str) -> dict[int, tuple[str, str]]:
-        """The two lines beside each leaf's pie, and under 0 the referent's."""
-        name, count = ("referent", "{:,} days") if size == "days" else ("referent rows", "n = {:,}")
-        referent = count.format(self.summary[f"referent_{size}"].iloc[0])
-        notes = {0: (f"{name}, {referent}", f"{NO_EFFECT[measure]} (reference)")}
+        """Each leaf's size and effect; under 0 the referent's, and under -1 their headings."""
+        referent = self.summary[f"referent_{size}"].iloc[0]
+        notes = {
+            -1: ("Days" if size == "days" else size, measure.replace("_", " ").capitalize()),
+            0: (f"{referent:,}", f"{NO_EFFECT[measure]} (reference)"),
+        }
         for leaf, n, *effect in self.summary[[size, measure, "lower", "upper"]].itertuples():
-            notes[leaf] = f"leaf {leaf}, {count.format(n)}", spell_effect(measure, *effect)
+            notes[leaf] = f"{n:,}", spell_effect(measure, *effect)
         return notes
 
     def _draw_branches(self, pen: _Pen, layout: _Layout, measure: str) -> dict[int, Any]:
@@ -134,10 +130,12 @@ class DayTypeTreeDisplay(AxesDisplay):
         branches = {}
         for node, label in layout.labels.items():
             start, y, bold = layout.x.get(node // 2, _GAP), layout.y[node], node in higher
-            xs, ys = [start, start, layout.x[node]], [layout.y.get(node // 2, y), y, y]
+            xs, ys = [start, start, layout.x[node]], [layout.y[node // 2 or 1], y, y]
             branches[node] = pen.line(xs, ys, *(("black", 2.6) if bold else ("0.5", 0.9)))
             weight = "bold" if bold else "normal"
-            pen.write(start + _GAP / 2, y - 0.03, label, va="bottom", weight=weight)
+            above, below = label.rsplit("\n", 1)
+            pen.write(start + _GAP / 2, y - 0.03, above, va="bottom", weight=weight)
+            pen.write(start + _GAP / 2, y + 0.04, below, va="top", weight=weight)
         del branches[1]
         return branches
 
@@ -145,49 +143,74 @@ class DayTypeTreeDisplay(AxesDisplay):
 class _Layout:
     """Where everything goes, in inches from the top left. The high branch is the upper one."""
 
-    def __init__(self, grid: Grid, splits: pd.DataFrame, root: str, longest_note: int) -> None:
-        self.grid, self.splits = grid, splits
-        self.radius = 0.26 if len(grid.cuts) <= 6 else 0.36
+    def __init__(
+        self, grid: Grid, splits: pd.DataFrame, root: str, notes: dict[int, tuple[str, str]]
+    ) -> None:
+        self.grid, self.splits, self.wording = grid, splits, Wording(grid.cuts)
         self.boxes, self.labels = {1: grid.whole}, {1: root}
         self.x: dict[int, float] = {}
         self.leaves: list[int] = []
         self._place(1, _GAP)
+        self.rows = {0: grid.referent} | {k: _less_referent(self.boxes[k]) for k in self.leaves}
+        self.names = {leaf: f"leaf {leaf}" if leaf else "referent" for leaf in self.rows}
+        self.ranges = {leaf: self._ranges(box) for leaf, box in self.rows.items()}
+        self.headings = [*map(self._heading, grid.cuts)]
 
-        self.pie_x = max(*self.x.values(), 3.2) + self.radius + _GAP / 2
-        self.x |= dict.fromkeys(self.leaves, self.pie_x - self.radius - _GAP / 2)
-        self.text_x = self.pie_x + self.radius + _GAP
-        self.width = max(self.text_x + max(2.1, _CHARACTER * longest_note), 6.8)
+        self.x |= dict.fromkeys(self.leaves, end := max(self.x.values()))
+        self.name_x = end + _GAP / 2
+        columns = zip(self.headings, *self.ranges.values(), strict=True)
+        widths = [max(_BAR, _width(*column)) + 1.5 * _GAP for column in columns]
+        edges = self.name_x + _width(*self.names.values()) + np.cumsum([0, *widths])
+        self.range_x = (edges[:-1] + edges[1:]) / 2
+        sizes, effects = zip(*notes.values(), strict=True)
+        self.size_x = edges[-1] + _width(*sizes) + _GAP / 2
+        self.width = max(self.size_x + _width(*effects) + 2 * _GAP, 6.8)
 
-        pitch = 2 * self.radius + 0.08
-        self.referent = _wrap(grid.describe(grid.referent), self.pie_x - self.radius - 2 * _GAP)
-        self.top = 0.6 + max(pitch, _height(self.referent)) + _GAP
-        self.referent_y = (0.6 + self.top - _GAP) / 2
-        self.y = {leaf: self.top + (i + 0.5) * pitch for i, leaf in enumerate(self.leaves)}
+        self.top = 0.6 + max(map(_height, self.headings))
+        self.y = {leaf: self.top + (i + 0.5) * _ROW for i, leaf in enumerate(self.rows)}
         for node in sorted(splits.index, reverse=True):
             self.y[node] = (self.y[2 * node] + self.y[2 * node + 1]) / 2
-
-        self.key_top = self.top + pitch * len(self.leaves) + _GAP
-        self.key_x = 2 * (self.radius + 0.25) + 2 * _GAP
-        self.key = [
-            _wrap(f"{name}: cut at {', '.join(map(spell_cut, cuts))}", self.width - 2)
-            for name, cuts in grid.cuts.items()
-        ]
-        listing = 2.5 * _LINE + sum(map(_height, self.key))
-        self.height = self.key_top + max(listing, 2 * (self.radius + 0.25)) + 2 * _GAP
+        self.bottom = self.top + _ROW * len(self.rows) + _GAP / 2
+        self.key = wrap(self._key(), int(self.width / _CHARACTER))
+        self.height = self.bottom + _height(self.key) + 2 * _GAP
 
     def _place(self, node: int, start: float) -> None:
-        self.x[node] = start + _CHARACTER * len(self.labels[node]) + 2 * _GAP
+        self.x[node] = start + _width(self.labels[node]) + 1.5 * _GAP
         if node not in self.splits.index:
             self.leaves.append(node)
             return
-        split = self.splits.loc[node]
-        where = list(self.grid.cuts).index(split.exposure), int(split.level)
+        name, level, cut = self.splits.loc[node, ["exposure", "level", "cut"]]
         low, high = 2 * node, 2 * node + 1
-        self.boxes[low], self.boxes[high] = self.boxes[node].halves(*where)
-        self.labels[low] = f"{split.exposure} ≤ {spell_cut(split.cut)}"
-        self.labels[high] = f"{split.exposure} > {spell_cut(split.cut)}"
-        self._place(high, self.x[node])
-        self._place(low, self.x[node])
+        halves = self.boxes[node].halves(list(self.grid.cuts).index(name), int(level))
+        self.boxes[low], self.boxes[high] = halves
+        for child in (high, low):
+            bound = self.wording.bound(name, cut, child == high, symbol=True)
+            words = bound.split()  # the last two words go under the branch
+            above = " ".join([self.wording.name(name), *words[:-2]])
+            self.labels[child] = f"{above}\n{' '.join(words[-2:])}"
+            self._place(child, self.x[node])
+
+    def _heading(self, name: str) -> str:
+        scale = "\n(percentile)" if self.wording.is_percentile(name) else ""
+        return wrap(self.wording.name(name), 14) + scale
+
+    def _ranges(self, box: Box) -> list[str]:
+        ranges = []
+        for (name, cuts), low, high in zip(self.grid.cuts.items(), box.low, box.high, strict=True):
+            ends = ["", *(self.wording.number(name, cut) for cut in cuts), ""]
+            lower, upper = ends[low - 1], ends[high]
+            if lower and upper:
+                ranges.append(f"{lower} to {upper}")
+            else:
+                ranges.append(f"> {lower}" if lower else f"≤ {upper}" if upper else "any")
+        return ranges
+
+    def _key(self) -> str:
+        cuts = "; ".join(
+            f"{self.wording.name(name)} at {', '.join(self.wording.number(name, c) for c in cuts)}"
+            for name, cuts in self.grid.cuts.items()
+        )
+        return f"The leaves exclude the referent. Bars show the levels held, with cuts for {cuts}."
 
 
 class _Pen:
@@ -217,61 +240,42 @@ class _Pen:
         self.sizes.append((line, "linewidth", width))
         return line
 
-    def pie(
-        self, layout: _Layout, x: float, y: float, box: Box, pale: float = 0.25
-    ) -> dict[str, list[Any]]:
-        from matplotlib.patches import Wedge
+    def bar(self, x: float, y: float, n_levels: int, held: range, color: str) -> list[Any]:
+        from matplotlib.patches import Rectangle
 
-        grid, wedges = layout.grid, {}
-        arc = 360 / len(grid.cuts)
-        for j, (name, n_levels) in enumerate(zip(grid.cuts, grid.whole.high, strict=True)):
-            held = range(box.low[j], box.high[j] + 1)
-            color = COLORS[j % len(COLORS)], pale if len(held) == n_levels else 1
-            # A hole in the middle leaves the wedges of level 1 large enough to see.
-            step = 0.8 * layout.radius / n_levels
-            wedges[name] = [
-                Wedge(
-                    (x, y),
-                    0.2 * layout.radius + level * step,
-                    j * arc - 90,  # the y axis points down, so angles run clockwise
-                    (j + 1) * arc - 90,
-                    width=step,
-                    fill=level in held,
-                    facecolor=color,
-                    edgecolor="0.3",
-                )
-                for level in range(1, n_levels + 1)
-            ]
-            for wedge in wedges[name]:
-                self.sizes.append((self.ax.add_artist(wedge), "linewidth", 0.4))
-        return wedges
+        step, shade = _BAR / n_levels, (color, 0.25 if len(held) == n_levels else 1)
+        look: dict[str, Any] = {"facecolor": shade, "edgecolor": "0.3"}
+        cells = [
+            Rectangle((x - _BAR / 2 + k * step, y), step, 0.09, fill=k + 1 in held, **look)
+            for k in range(n_levels)
+        ]
+        self.sizes += [(self.ax.add_artist(cell), "linewidth", 0.4) for cell in cells]
+        return cells
 
 
-def _draw_referent(pen: _Pen, layout: _Layout) -> dict[str, list[Any]]:
-    y = layout.referent_y
-    pen.write(layout.pie_x - layout.radius - _GAP, y, layout.referent, ha="right")
-    pen.line([_GAP, layout.width - _GAP], [layout.top - _GAP / 2] * 2, "0.8", 0.6)
-    return pen.pie(layout, layout.pie_x, y, layout.grid.referent)
+def _draw_ranges(pen: _Pen, layout: _Layout, leaf: int) -> dict[str, list[Any]]:
+    box, y, bars = layout.rows[leaf], layout.y[leaf], {}
+    for j, (name, cuts) in enumerate(layout.grid.cuts.items()):
+        x, held = layout.range_x[j], range(box.low[j], box.high[j] + 1)
+        bars[name] = pen.bar(x, y - 0.13, len(cuts) + 1, held, COLORS[j % len(COLORS)])
+        pen.write(x, y, layout.ranges[leaf][j], va="top", ha="center")
+    return bars
 
 
-def _draw_key(pen: _Pen, layout: _Layout) -> None:
-    """A pie with numbered sectors, and each number's exposure."""
-    x, y = layout.key_x / 2, layout.key_top + layout.radius + 0.3
-    pen.line([_GAP, layout.width - _GAP], [layout.key_top - _GAP / 2] * 2, "0.8", 0.6)
-    pen.pie(layout, x, y, layout.grid.whole, pale=1)
-    guide = (
-        "Levels rise from the centre outwards, and are filled if the leaf holds them.\n"
-        "A pale sector means any level of that exposure."
-    )
-    pen.write(layout.key_x, layout.key_top + 0.05, guide, va="top")
-    line = layout.key_top + 0.05 + 2.5 * _LINE
-    for j, entry in enumerate(layout.key):
-        angle, reach = 2 * np.pi * (j + 0.5) / len(layout.key), layout.radius + _GAP
-        pen.write(x + reach * np.sin(angle), y - reach * np.cos(angle), str(j + 1), ha="center")
-        pen.write(layout.key_x, line, "■", va="top", color=COLORS[j % len(COLORS)])
-        pen.write(layout.key_x + 0.32, line, str(j + 1), va="top", ha="right")
-        pen.write(layout.key_x + 0.42, line, entry, va="top")
-        line += _height(entry)
+def _draw_table(pen: _Pen, layout: _Layout, notes: dict[int, tuple[str, str]]) -> None:
+    """All but the ranges: the headings, the rules, each leaf's figures and the key."""
+    heading: dict[str, Any] = {"va": "bottom", "weight": "bold"}
+    for x, text in zip(layout.range_x, layout.headings, strict=True):
+        pen.write(x, layout.top - 0.04, text, ha="center", **heading)
+    for leaf, (size, effect) in notes.items():
+        y, style = (layout.y[leaf], {}) if leaf in layout.rows else (layout.top - 0.04, heading)
+        pen.write(layout.size_x, y, size, ha="right", **style)
+        pen.write(layout.size_x + 1.5 * _GAP, y, effect, **style)
+    for leaf, name in layout.names.items():
+        pen.write(layout.name_x, layout.y[leaf], name)
+    for y in (layout.top, layout.top + _ROW, layout.bottom):
+        pen.line([_GAP, layout.width - _GAP], [y, y], "0.8", 0.6)
+    pen.write(_GAP, layout.bottom + _GAP / 2, layout.key, va="top")
 
 
 def _less_referent(box: Box) -> Box:
@@ -280,8 +284,8 @@ def _less_referent(box: Box) -> Box:
     return box.halves(rising[0], 1)[1] if len(rising) == 1 and max(box.low) == 1 else box
 
 
-def _wrap(text: str, inches: float) -> str:
-    return wrap(text, int(inches / _CHARACTER))
+def _width(*texts: str) -> float:
+    return _CHARACTER * max(len(line) for text in texts for line in text.split("\n"))
 
 
 def _height(text: str) -> float:

@@ -43,7 +43,7 @@ def test_plots_need_a_fit_and_take_axes(model, method):
 def test_the_tree_shows_its_rule_without_overlap():
     display = LogicTreeDisplay("a > 30 and (not `b $^$` or c and a_long_name_lag10 <= 2.5)").plot()
     assert sorted(texts(display.gates_)) == ["AND", "AND", "OR"]
-    leaves = ["a > 30", "a_long_name_lag10 <= 2.5", "c", r"not `b \$^\$`"]
+    leaves = ["a above 30", "a_long_name at or below 2.5, 10 days ago", "c", r"not `b \$^\$`"]
     assert sorted(texts(display.leaves_)) == leaves
     display.figure_.canvas.draw()
     boxes = [text.get_bbox_patch().get_window_extent() for text in display.ax_.texts]
@@ -52,12 +52,25 @@ def test_the_tree_shows_its_rule_without_overlap():
         assert display.figure_.bbox.count_contains(box.corners()) == 4
 
 
+@pytest.mark.parametrize(("unit", "scale", "zero"), [("°C", 1, 0), ("°F", 1.8, 32)])
+def test_a_learned_rule_is_stated_in_its_unit(days, unit, scale, zero):
+    days = days.assign(**days.filter(like="tmax") * scale + zero)
+    cut = 33.0014 * scale + zero
+    rule = f"tmax_lag0 > {cut} and tmax_lag2 > {cut}"
+    model = LogicHeatRegressor(rule=rule, date="date", months=range(5, 10)).fit(days, days.visits)
+    hot = f"tmax above {cut:.1f} {unit}"
+    assert texts(model.plot().leaves_) == [f"{hot} today", f"{hot} 2 days ago"]
+    assert texts(model.plot_lags().ax_.get_yticklabels()) == [hot]
+    assert texts(model.plot_forest().ax_.get_yticklabels()) == [f"{hot} today and 2 days ago"]
+    assert model.plot_calendar().ax_.get_title("left") == f"Heat day: {hot} today and 2 days ago"
+
+
 def test_the_lag_table(model):
     assert model.plot_lags().table_.to_numpy().tolist() == [["Y", "Y", "", ""]]
     rule = Rule("a > 30 and c <= 30 and y > 20 or b > 30")
     display = LagTableDisplay(rule, {"day": [*"abc"], "$^$": [*"xyz"]}).plot()
     display.figure_.canvas.draw()
-    rows = ["day > 30", r"and `\$^\$` > 20", "or day > 30"]
+    rows = ["day above 30", r"and \$^\$ above 20", "or day above 30"]
     assert texts(display.ax_.get_yticklabels()) == rows
     assert "".join(texts(display.ax_.texts)).replace(" ", "") == "Y·N·Y··Y·"
 

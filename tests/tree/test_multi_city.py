@@ -271,7 +271,7 @@ def test_plot_forest(fitted):
         display, "model with squares", fitted.compare_continuous(0.9).loc["squares", "mean"]
     )
     assert display.ax_.get_title("right").startswith("90% intervals")
-    assert display.ax_.get_yticklabels()[2].get_text() == f"3: o3 > {fitted.cuts_['o3'][2]:g}"
+    assert display.ax_.get_yticklabels()[2].get_text() == f"3: o3 > {fitted.cuts_['o3'][2]:.1f}"
     ax = plt.subplots()[1]
     alone = fitted.plot_forest(compare=None, ax=ax)
     assert (alone.ax_, [*alone.points_]) == (ax, ["mixtures"])

@@ -14,7 +14,8 @@ from sklearn.exceptions import NotFittedError
 from skepi import Adjustment, DayTypeTree, SkepiError
 from skepi.glm import AdjustedPoissonRegressor
 from skepi.inference import ForestDisplay
-from skepi.plotting.formats import spell_cut, wrap
+from skepi.inference.groups import groups_forest
+from skepi.plotting.formats import wrap
 from skepi.simulate import make_day_types
 from skepi.tree import DayTypeTreeDisplay
 
@@ -40,8 +41,8 @@ def words(artists):
     return [artist.get_text() for artist in artists]
 
 
-def filled(pie):
-    return {name: [i for i, w in enumerate(pie[name], 1) if w.get_fill()] for name in pie}
+def filled(bars):
+    return {name: [i for i, w in enumerate(bars[name], 1) if w.get_fill()] for name in bars}
 
 
 def ratios(rows, index=None):
@@ -62,8 +63,8 @@ def test_the_more_harmful_branch_is_bold(tree):
     assert width[4] > width[5]  # high NO2 is protective
 
 
-def test_pies_fill_the_levels_that_a_leaf_holds(tree):
-    assert {leaf: filled(pie) for leaf, pie in tree.plot().wedges_.items()} == {
+def test_bars_fill_the_levels_that_a_leaf_holds(tree):
+    assert {leaf: filled(bars) for leaf, bars in tree.plot().wedges_.items()} == {
         0: {"o3": [1], "no2": [1]},
         3: {"o3": [4], "no2": [1, 2, 3, 4]},
         4: {"o3": [1, 2, 3], "no2": [1, 2, 3]},
@@ -77,20 +78,69 @@ def test_a_level_that_only_the_referent_has_is_not_filled(days):
 
 def test_the_tree_states_cuts_referent_and_ratios_beside_their_leaves(tree):
     display, table, cuts = tree.plot(confidence_level=0.9), tree.summary(0.9), tree.cuts_
-    heights = {text.get_text(): text.get_position()[1] for text in display.ax_.texts}
-    assert f"o3 ≤ {spell_cut(cuts['o3'][0])} and no2 ≤ {spell_cut(cuts['no2'][0])}" in heights
-    assert f"referent, {table.referent_days.iloc[0]} days" in heights
-    assert any("90% intervals" in text for text in heights)
-    labels = (
-        f"o3 > {spell_cut(cuts['o3'][2])}",
-        f"no2 ≤ {spell_cut(cuts['no2'][2])}",
-        f"no2 > {spell_cut(cuts['no2'][2])}",
-    )
-    for row, label in zip(table.itertuples(), labels, strict=True):
-        pie = display.wedges_[row.Index]["o3"][-1]
+    o3, no2 = ([f"{cut:.1f}" for cut in cuts[name]] for name in ("o3", "no2"))
+    ranges = {
+        3: [f"> {o3[2]}", "any"],
+        4: [f"≤ {o3[2]}", f"≤ {no2[2]}"],
+        5: [f"≤ {o3[2]}", f"> {no2[2]}"],
+    }
+
+    def row_of(name):
+        at = {text: text.get_position() for text in display.ax_.texts}
+        ((x, y),) = (place for text, place in at.items() if text.get_text() == name)
+        return words(sorted((t for t in at if at[t][1] == y and at[t][0] > x), key=at.get))
+
+    referent = [f"≤ {o3[0]}", f"≤ {no2[0]}", f"{table.referent_days.iloc[0]}", "1 (reference)"]
+    assert row_of("referent") == referent
+    assert any("90% intervals" in text for text in words(display.ax_.texts))
+    for row in table.itertuples():
         ratio = f"{row.rate_ratio:.3f} ({row.lower:.3f} to {row.upper:.3f})"
-        for text in (label, f"leaf {row.Index}, {row.days:,} days", ratio):
-            assert abs(heights[text] - pie.center[1]) < pie.r
+        assert row_of(f"leaf {row.Index}") == [*ranges[row.Index], f"{row.days:,}", ratio]
+
+
+def test_a_tree_on_percentiles_says_so():
+    display = family_tree("rate_ratio", "days")
+    display.cuts = {"o3_percentile": [40], "no2_percentile": [20]}
+    display.splits["exposure"] += "_percentile"
+    shown = words(display.plot().ax_.texts)
+    assert {"o3 above its", "40th percentile", "o3\n(percentile)", "> 20th"} <= set(shown)
+    assert_legible(display, display.figure_)
+
+
+def test_trees_whose_leaves_share_only_numbers_are_stacked():
+    def leaves(cut, rows):
+        conditions = [f"o3 <= {cut}", f"o3 > {cut}"]
+        table = ratios(rows, pd.Index([2, 3], name="leaf"))
+        return table.assign(conditions=conditions, relative_to=f"o3 <= {cut / 2}")
+
+    a, b = leaves(33.0014, [[1.1, 1, 1.2]] * 2), leaves(48.26, [[1.3, 1.2, 1.4], [1.5, 1.4, 1.6]])
+    display = ForestDisplay({"A": a, "B": b}).plot()
+    assert words(display.ax_.get_yticklabels()) == [
+        *("A (against o3 ≤ 16.5)", "leaf 2: o3 ≤ 33.0", "leaf 3: o3 > 33.0"),
+        *("B (against o3 ≤ 24.1)", "leaf 2: o3 ≤ 48.3", "leaf 3: o3 > 48.3"),
+    ]
+    assert_allclose(display.points_["B"].get_xydata(), [[1.3, 4], [1.5, 5]])
+    assert display.ax_.get_legend() is None
+
+
+def test_each_place_has_its_own_rule_even_if_most_agree():
+    rules = {"A": "t_lag1 > 30.2041", "B": "t_lag1 > 30.2041", "C": "t_lag0 > 28"}
+    tables = {k: ratios([[1.1, 1, 1.2]], pd.Index([v], name="rule")) for k, v in rules.items()}
+    shown = words(ForestDisplay(tables).plot().ax_.get_yticklabels())
+    assert shown[::2] == [*rules]
+    assert shown[1::2] == ["t above 30.2 yesterday"] * 2 + ["t above 28 today"]
+
+
+def test_groups_are_drawn_in_headed_blocks():
+    rules = pd.Index(["t_percentile_lag1 > 98", "wet"], name="rule")
+    pooled = ratios([[1.1, 1, 1.2], [1.4, 1, 1.5]], rules)
+    own = pd.concat({"north": pooled.assign(rate_ratio=[1.05, 1.3])}).swaplevel()
+    display = groups_forest(own, pooled, 0.95, None)
+    labels = display.ax_.get_yticklabels()
+    assert words(labels)[::3] == ["t above its 98th percentile yesterday", "wet"]
+    assert words(labels)[1:3] == words(labels)[4:] == ["north", "All groups"]
+    assert [label.get_fontweight() == "bold" for label in labels] == [True, False, False] * 2
+    assert_allclose(display.points_[""].get_xydata(), [[1.05, 1], [1.1, 2], [1.3, 4], [1.4, 5]])
 
 
 @pytest.mark.parametrize(("n_exposures", "n_leaves"), [(1, 1), (12, 22)])
@@ -135,8 +185,8 @@ def test_the_forest_draws_the_summary(tree):
         assert_allclose(limits, table[[f"{prefix}lower", f"{prefix}upper"]])
         assert_allclose(display.points_[name].get_xdata(), table.rate_ratio)
     assert display.ax_.get_xscale() == "log"
-    assert f"o3 ≤ {spell_cut(tree.cuts_['o3'][0])}" in display.ax_.get_xlabel()
-    assert words(display.ax_.get_yticklabels())[0] == f"leaf 3: {table.conditions[3]}"
+    assert f"o3 ≤ {tree.cuts_['o3'][0]:.1f} and" in display.ax_.get_xlabel()
+    assert words(display.ax_.get_yticklabels())[0] == f"leaf 3: o3 > {tree.cuts_['o3'][2]:.1f}"
     assert_legible(display, display.figure_)
 
 
@@ -246,10 +296,11 @@ def test_the_tree_speaks_in_its_familys_terms(measure, title, compared, null, ef
     assert {
         f"{title} against the referent rows, with intervals",
         f"At each split, the bold branch had the higher {compared}.",
-        "referent rows, n = 1,500",
+        "n",
+        "1,500",
         f"{null} (reference)",
-        "other rows",
-        "leaf 3, n = 312",
+        "rows",
+        "312",
         effect,
     } <= set(shown)
     assert [text for text in shown if "day" in text] == []

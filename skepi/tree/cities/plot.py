@@ -9,6 +9,7 @@ import pandas as pd
 from skepi.exceptions import SkepiError
 from skepi.inference.plot import ForestDisplay, conventional
 from skepi.plotting.formats import literal, wrap
+from skepi.plotting.words import Wording
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,7 +34,8 @@ def mixtures_forest(
         continuous = model.compare_continuous(confidence_level, models=compare)
         tables[_LEGENDS[compare]] = continuous.droplevel("model").loc["mean"].loc[rows]
     labels = {row: f"{row}: {summary.conditions[row]}" for row in rows}
-    display = ForestDisplay(tables, reference=summary.relative_to.iloc[0], labels=labels).plot(ax)
+    display = ForestDisplay(tables, reference=summary.relative_to.iloc[0], labels=labels)
+    display._worded_as(model).plot(ax)
     display.ax_.set_title(_intervals(confidence_level), loc="right", fontsize=9, pad=22)
     return display
 
@@ -48,10 +50,11 @@ def cities_forest(
     table = pd.concat([cities, summary.loc[[mixture]]], ignore_index=True)
     names = [*cities.index, "All cities, pooled"]
     labels = {row: f"{names[row]} ({days:,} days)" for row, days in table.days.items()}
-    display = ForestDisplay(table, labels=labels).plot(ax)
+    display = ForestDisplay(table, labels=labels)._worded_as(model).plot(ax)
     display.ax_.axhline(len(cities) - 0.5, color="0.35", linewidth=0.8)
     spread = model.heterogeneity().loc[mixture]
-    lines = [wrap(f"Mixture {mixture}: {summary.conditions[mixture]}", 70)]
+    conditions = Wording(model.cuts_).conditions(summary.conditions[mixture])
+    lines = [wrap(f"Mixture {mixture}: {conditions}", 70)]
     if spread.cities > 1:
         lines += [f"Q = {spread.q:.1f}, I² = {spread.i_squared:.0%}, p = {spread.p_value:.2g}"]
     title = "\n".join([*lines, _intervals(confidence_level)])
