@@ -227,6 +227,7 @@ class GroupedSearch(GroupedModel):
         made = percentiles.columns if percentiles else {}
         own = {
             "_finding": finding,
+            "_fitted_family": Poisson,
             "_specifications": groups.specifications,
             "_percentiles": percentiles,
             "adjust_": None,
