@@ -21,7 +21,7 @@ class Estimator:
 
     With ``by_name``, X must be a frame even then. ``arguments`` are for methods that need more than
     the data, and ``grid`` is for ``GridSearchCV``. ``curved`` are the parameters under which
-    the methods of a curve or of its lags are timed.
+    the methods of a curve, of its lags or of groups are timed.
     """
 
     kind: type
@@ -86,7 +86,7 @@ ESTIMATORS = [
         arguments={"group": 1},
         by_name=True,
     ),
-    usual(DayTypeTree, inputs.city, grid={"alpha": [0.05, 0.15]}),
+    usual(DayTypeTree, inputs.city, grid={"alpha": [0.05, 0.15]}, curved={"by": "period"}),
     Estimator(
         MultiCityDayTypeTree,
         inputs.cities,

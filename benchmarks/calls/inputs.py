@@ -51,6 +51,7 @@ def source(*description):
 @source(1096, 4748, "days")
 def city(n):
     days = simulate.make_day_types(n, random_state=0).frame
+    days = days.assign(period=1 + (days.date.dt.year > days.date.dt.year.mean()))
     return Data(days, days.deaths, POLLUTANTS, CASE_CROSSOVER)
 
 

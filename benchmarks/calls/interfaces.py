@@ -15,6 +15,7 @@ from benchmarks.calls.timing import Job
 INTERFACES = ("pandas", "arrays", "polars", "Pipeline", "GridSearchCV")
 PIPED = ("fit", "predict", "transform", "score")
 _OF_CURVES = ("exposure_response", "lag_response", "lag_contour", "minimum_risk")
+_OF_GROUPS = ("group_ratios", "heterogeneity", "plot_groups")
 _TABLES = {"X", "frame", "baseline", "scenario", "data"}  # the names of parameters that take X
 
 
@@ -60,7 +61,8 @@ def jobs(estimator, data, interface):
     for name in names[1:]:
         # The counts that chose a finding cannot confirm it.
         own = given | {"y": given["y"] + 1} if name == "confirm" else given
-        yield Job(name, _method(name, own), curved if name.endswith(_OF_CURVES) else fresh, wrapped)
+        prepare = curved if name.endswith(_OF_CURVES + _OF_GROUPS) else fresh
+        yield Job(name, _method(name, own), prepare, wrapped)
     if interface == "pandas":
         yield Job("pickle.dumps", pickle.dumps, fresh)
         yield Job("pickle.loads", pickle.loads, lambda: saved)

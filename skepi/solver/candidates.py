@@ -5,12 +5,14 @@ from above, so only the few that could still win are refitted, and the winner is
 them all.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from skepi._arrays import TINY, Floats, Ints
 from skepi.families.strata import Strata
+from skepi.solver.fit import extend_fit
 from skepi.solver.information import DenseInformation
 from skepi.solver.newton import Solution, maximise
 
@@ -46,6 +48,10 @@ class _ScoreTests:
     usable: Ints
 
 
+_Screen = tuple[Ints, Floats, Callable[[int], Extension]]
+"""The usable candidates, bounds on their Wald statistics, and a function that refits one."""
+
+
 def best_candidate(
     base: Solution,
     rows: Ints,
@@ -60,18 +66,56 @@ def best_candidate(
     """
     if dispersion is None and base.df_residual < 2:
         return None
-    tests = _score_tests(base, rows, candidates)
-    bounds = _wald_upper_bounds(base, tests, dispersion)
+    screen = _screen_dense if isinstance(base.information, DenseInformation) else _screen
+    usable, bounds, refit = screen(base, rows, candidates, dispersion)
     found: list[Extension] = []
     for k in np.argsort(-bounds, kind="stable"):
         if bounds[k] <= least_z:
             break
-        j = int(tests.usable[k])
-        extension = _refit(base, tests, j, rows, candidates[:, j], dispersion)
+        extension = refit(int(usable[k]))
         if abs(extension.z) > least_z:
             least_z = max(least_z, abs(extension.z) * (1 - _TIE))
             found = [other for other in found if abs(other.z) > least_z] + [extension]
     return min(found, key=lambda extension: extension.candidate, default=None)
+
+
+def _screen(base: Solution, rows: Ints, candidates: Floats, dispersion: float | None) -> _Screen:
+    """For any layout of the information, such as a block for each place."""
+    root = np.sqrt(base.weights)
+
+    def column(j: int) -> Floats:
+        values = np.zeros((len(root), 1))
+        values[rows, 0] = candidates[:, j]
+        return values
+
+    def refit(j: int) -> Extension:
+        fit = extend_fit(base, column(j))
+        direction = fit.directions(np.eye(1))[:, 0]
+        variance = direction @ fit.solve(direction)
+        variance *= fit.dispersion if dispersion is None else dispersion
+        return Extension(j, fit.coef[0], fit.coef[0] / np.sqrt(abs(variance) + TINY), fit)
+
+    scores, efficient, spans = np.empty((3, candidates.shape[1]))
+    for j in range(len(scores)):
+        left = base.efficient_scores(column(j))[:, 0]
+        scores[j], efficient[j] = left @ base.residuals, left @ left
+        spans[j] = np.ptp(left / (root + TINY))
+    usable = np.flatnonzero(efficient > _EXPLAINED * (base.weights[rows] @ candidates))
+    bounds = _wald_upper_bounds(base, scores[usable], efficient[usable], spans[usable], dispersion)
+    return usable, bounds, refit
+
+
+def _screen_dense(
+    base: Solution, rows: Ints, candidates: Floats, dispersion: float | None
+) -> _Screen:
+    """Quicker, as it works on the node's rows and borders the information matrix."""
+    tests = _score_tests(base, rows, candidates)
+    usable = tests.usable
+    spans = 1 + np.ptp(tests.slopes[:, usable].T @ _dense(base).columns.T, axis=1)
+    bounds = _wald_upper_bounds(
+        base, tests.scores[usable], tests.efficient[usable], spans, dispersion
+    )
+    return usable, bounds, lambda j: _refit(base, tests, j, rows, candidates[:, j], dispersion)
 
 
 def _dense(base: Solution) -> DenseInformation:
@@ -94,18 +138,19 @@ def _score_tests(base: Solution, rows: Ints, candidates: Floats) -> _ScoreTests:
     return _ScoreTests(cross, own, sums, slopes, efficient, scores, usable)
 
 
-def _wald_upper_bounds(base: Solution, tests: _ScoreTests, dispersion: float | None) -> Floats:
-    """Upper bounds on the usable candidates' Wald statistics.
+def _wald_upper_bounds(
+    base: Solution, scores: Floats, efficient: Floats, spans: Floats, dispersion: float | None
+) -> Floats:
+    """``spans`` bound the range of what the fit's columns leave of each candidate.
 
     If a refit moves no log weight by more than d, no weight changes by more than exp(d), and so
     neither does the ratio of the Wald statistic to the score statistic. While the first Newton
     step is short, twice its reach serves as d. A candidate with a longer step gets no bound.
     """
-    efficient, scores = tests.efficient[tests.usable], np.abs(tests.scores[tests.usable])
+    scores = np.abs(scores)
     if base.family.log_weight_slope == np.inf:
         return np.full(len(scores), np.inf)
-    drift = tests.slopes[:, tests.usable].T @ _dense(base).columns.T
-    reach = 2 * base.family.log_weight_slope * scores / efficient * (1 + np.ptp(drift, axis=1))
+    reach = 2 * base.family.log_weight_slope * scores / efficient * spans
     short = reach < 0.5
     growth = np.exp(np.minimum(reach, 0.5))
     z = scores / np.sqrt(efficient)

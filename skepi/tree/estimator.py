@@ -1,34 +1,47 @@
-"""The day-type tree of one city.
+"""The day-type tree of one place, or one tree for several.
 
 ``fit`` is ``skepi.base.EffectModel.fit``. It reads the data into a ``Study``, calls ``_find``
-here, and stores the fitted attributes that ``TreeFinding.attributes`` gives.
+here, and stores the fitted attributes that ``TreeFinding.attributes`` gives. With ``by``, there is
+a ``Study`` for each group, and ``_fit`` here does the same for them all.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skepi._arrays import Ints
+from skepi._arrays import Floats, Ints
 from skepi._estimator import stops_searches
-from skepi._parameters import check_choice, check_count, check_number, draw_seed
-from skepi.base import SearchModel, only_for
+from skepi._parameters import check_choice, check_count, check_number, check_quantiles, draw_seed
+from skepi.base import fixed_dispersion, only_for
+from skepi.data.inputs import Tables
+from skepi.data.percentiles import Percentiles, Reference
 from skepi.data.study import Study
-from skepi.exceptions import TooFewDaysError, check_memory, warn
+from skepi.data.table import Table
+from skepi.data.variables import Variable
+from skepi.exceptions import SkepiError, TooFewDaysError, check_memory, warn
 from skepi.families import Family, Poisson
 from skepi.formula import Adjustment
+from skepi.formula.specification import Specification
+from skepi.grouped import GroupedSearch, Groups
 from skepi.inference.model import AdjustedFit
+from skepi.inference.plot import ForestDisplay
+from skepi.inference.pooled_model import PooledFit, check_pooled_size
+from skepi.solver.fit import GLMFit, fit_glm
+from skepi.solver.layout import fit_pooled
 from skepi.tree.finding import TreeFinding
-from skepi.tree.grow import MAX_DEPTH, Limits, grow
-from skepi.tree.levels import Grid, spell
+from skepi.tree.grow import MAX_DEPTH, Limits, Tree, grow
+from skepi.tree.levels import Grid, check_cuts, spell
 from skepi.tree.plot import DayTypeTreeDisplay
 
 ENOUGH_REFERENT_DAYS = 100
 
 
-class DayTypeTree(SearchModel):
+class DayTypeTree(GroupedSearch):
     """A regression tree on the levels of several exposures, adjusted for confounders.
 
     Each exposure is cut into levels. Days with every level at 1 are the referent. The others are
@@ -41,6 +54,9 @@ class DayTypeTree(SearchModel):
         The exposure columns of X. By default all of them; with ``adjust`` they must be named.
     adjust : Adjustment, optional
         Confounders, strata and an offset from the columns of X. Or pass them to ``fit``.
+    by : str or int, optional
+        For counts: the column that names places or subgroups, to grow one tree for them all. Each
+        has its own adjustment, and its own ``quantiles``: ``o3`` becomes ``o3_percentile``.
     family : {"poisson", "binomial", "normal"}
         Counts; yes or no, within matched sets if there are strata; or measurements.
     quantiles : sequence of float
@@ -74,6 +90,9 @@ class DayTypeTree(SearchModel):
         For each leaf, the lowest and the highest level of each exposure.
     coef_ : ndarray of shape (n_leaves,)
         The leaves' log rate ratios, log odds ratios or differences.
+    groups_, dropped_groups_, percentiles_
+        With ``by``: the groups fitted, the reason for each that was left out, and a table of each
+        group's cuts in the exposures' units. Otherwise None.
     exposures_, dispersion_, deviance_, dropped_rows_, adjust_
         As in ``AdjustedPoissonRegressor``.
 
@@ -98,6 +117,7 @@ class DayTypeTree(SearchModel):
         exposures: Any = None,
         *,
         adjust: Adjustment | None = None,
+        by: str | int | None = None,
         family: str = "poisson",
         quantiles: Sequence[float] = (0.4, 0.6, 0.8),
         cuts: Mapping[str, Sequence[float]] | None = None,
@@ -114,6 +134,7 @@ class DayTypeTree(SearchModel):
     ) -> None:
         self.exposures = exposures
         self.adjust = adjust
+        self.by = by
         self.family = family
         self.quantiles = quantiles
         self.cuts = cuts
@@ -140,22 +161,30 @@ class DayTypeTree(SearchModel):
         levels = self._finding.grid.levels(exposures)
         return frame.in_place(np.array(spell(levels), dtype=object), None)
 
-    def summary(self, confidence_level: float = 0.95) -> pd.DataFrame:
+    def summary(
+        self, confidence_level: float = 0.95, *, reference: str = "referent"
+    ) -> pd.DataFrame:
         """Each leaf's ``rate_ratio``, ``odds_ratio`` or ``difference`` against the referent.
 
         ``lower``, ``upper`` and ``p_value`` allow for dependence between rows and for the search.
         They hold for all leaves at once, and for any ``alpha``, ``max_leaves`` or ``max_depth``.
         They do not cover a choice of exposures or cuts, and the effects themselves are exaggerated.
         The ``naive_`` columns are the conventional figures.
+
+        With ``reference="other days"``, each leaf is set against all rows outside it, which has
+        more power. So is each inner node that stands out more than any node below it, and the
+        smallest ``p_value`` is ``search_p_value()``.
         """
         check_is_fitted(self)
-        return self._finding.summary(confidence_level)
+        if check_choice("reference", reference, ("referent", "other days")) == "referent":
+            return self._finding.summary(confidence_level)
+        return self._finding.against_other_days(confidence_level)
 
     def search_p_value(self) -> float:
         """The chance, were there no effect, of finding a node that stands out as much as any here.
 
         Each node is compared with all other days, so this has more power than the leaves' tests
-        against the referent alone.
+        against the referent alone. ``summary(reference="other days")`` shows that node.
         """
         check_is_fitted(self)
         return self._finding.search_p_value()
@@ -179,27 +208,104 @@ class DayTypeTree(SearchModel):
         """Draw the tree, with each leaf's levels, days and rate ratio. Needs the ``plot`` extra."""
         return DayTypeTreeDisplay.from_estimator(self, confidence_level=confidence_level, ax=ax)
 
+    def plot_forest(
+        self,
+        *,
+        confidence_level: float = 0.95,
+        reference: str = "referent",
+        naive: bool = False,
+        ax: Any = None,
+    ) -> ForestDisplay:
+        """Draw the effects of ``summary``; with ``naive``, the conventional intervals too."""
+        return ForestDisplay.from_estimator(
+            self, confidence_level=confidence_level, reference=reference, naive=naive, ax=ax
+        )
+
     def _find(self, study: Study, family: Family, dispersion: float | None) -> TreeFinding:
         """Grow the tree on the non-referent rows, then fit its leaves on all rows."""
-        limits, seed = self._limits(), draw_seed(self.random_state)
-        within_node = check_choice("split_on", self.split_on, ("all", "node")) == "node"
+        seed, confounders = draw_seed(self.random_state), study.dense_confounders
         grid = Grid.of(study.exposure_names, study.exposures, self.quantiles, self.cuts)
         levels = grid.levels(study.exposures)
+
+        def adjusted(rows: Ints) -> GLMFit:
+            return fit_glm(family.take(rows), confounders[rows])
+
+        tree = self._grow(adjusted, grid, levels, family.rows, dispersion)
+        model = AdjustedFit.of(study, family, tree.indicators(levels), dispersion)
+        return TreeFinding(model, grid, self.min_days, seed, tree)
+
+    def _fit(self, tables: Tables) -> Self:
+        if self.by is None:
+            return super()._fit(tables)
+        self._refuse_groups_of_people()
+        seed, dispersion = draw_seed(self.random_state), fixed_dispersion(self.dispersion)
+        table = tables["X"]
+        given = Specification.of(tables, self.exposures, self.adjust, self.date, self.by)
+        cuts = check_cuts(self.cuts, given.exposures)
+        names = {name: name if name in cuts else f"{name}_percentile" for name in given.exposures}
+        percentiles = None
+        if made := {new: (name, name) for name, new in names.items() if new != name}:
+            reference = self._reference(table, given.date)
+            quantiles = check_quantiles(self.quantiles)
+            percentiles = Percentiles.of(table, str(given.by), quantiles, made, reference)
+            tables = tables | {"X": percentiles.added_to(table, reference)}
+            cuts |= dict.fromkeys(made, percentiles.levels)
+        specification = replace(given.of_series(), exposures=[*names.values()])
+        groups = Groups.of(specification, specification.read(tables))
+
+        exposures = groups.exposures
+        grid = Grid.of(specification.exposures, exposures, self.quantiles, cuts)
+        levels, adjusted = grid.levels(exposures), partial(_fit_groups, [*groups.studies.values()])
+        tree = self._grow(adjusted, grid, levels, Poisson.rows, dispersion)
+        n_leaves = len(tree.leaves)
+        check_pooled_size(len(levels), n_leaves, f"{n_leaves} leaves", "Set max_leaves.")
+        model = PooledFit.of(groups.studies, tree.indicators(levels), dispersion)
+        finding = TreeFinding(model, grid, self.min_days, seed, tree)
+        return self._store_groups(table, specification, groups, percentiles, finding)
+
+    def _reference(self, table: Table, date: str | None) -> Reference:
+        """A model of one season takes the percentiles of that season, as it does for one place."""
+        months = self.adjust and self.adjust._parse().months
+        if not months or date is None:
+            return super()._reference(table, date)
+
+        def in_season(name: str, rows: Ints) -> Floats:
+            dates = pd.DatetimeIndex(Variable(date, "date").read(table)[rows])
+            return table.numbers(name)[rows[dates.month.isin(months)]]
+
+        return in_season
+
+    def _refuse_groups_of_people(self) -> None:
+        check_choice("dependence", self.dependence, ("auto", "serial", "independent"))
+        if self.family != "poisson" or self.dependence == "independent" or self.cluster is not None:
+            raise SkepiError(
+                "by= pools only daily counts. Leave family, dependence and cluster at their "
+                f"defaults, or leave by= out and put {self.by!r} in the adjustment's strata."
+            )
+
+    def _grow(
+        self,
+        adjusted: Callable[[Ints], GLMFit],
+        grid: Grid,
+        levels: Ints,
+        called: str,
+        dispersion: float | None,
+    ) -> Tree:
+        """``adjusted`` fits the adjustment alone to some of the rows."""
+        limits = self._limits()
+        within_node = check_choice("split_on", self.split_on, ("all", "node")) == "node"
         n_splits = sum(map(len, grid.cuts.values()))
         check_memory(len(levels), 4 * n_splits, "The candidate splits", "Use fewer cuts.")
         rows = np.flatnonzero(~grid.referent.holds(levels))
-        _check_referent(grid, len(levels) - len(rows), len(levels), family.rows)
-        tree = grow(
-            family.take(rows),
-            study.dense_confounders[rows],
+        _check_referent(grid, len(levels) - len(rows), len(levels), called)
+        return grow(
+            lambda some: adjusted(rows[some]),
             levels[rows],
             grid.whole,
             limits,
             within_node=within_node,
             dispersion=dispersion,
         )
-        model = AdjustedFit.of(study, family, tree.indicators(levels), dispersion)
-        return TreeFinding(model, grid, self.min_days, seed, tree)
 
     def _limits(self) -> Limits:
         return Limits(
@@ -210,6 +316,18 @@ class DayTypeTree(SearchModel):
             if self.max_depth is None
             else min(check_count("max_depth", self.max_depth, least=0), MAX_DEPTH),
         )
+
+
+def _fit_groups(studies: list[Study], rows: Ints) -> GLMFit:
+    """Each group's own adjustment. ``rows`` rise, and count through the groups in turn."""
+    starts = np.cumsum([0, *(len(study.y) for study in studies[:-1])])
+    parts = zip(studies, np.split(rows, np.searchsorted(rows, starts[1:])), starts, strict=True)
+    own = [(study, some - start) for study, some, start in parts if len(some)]
+    return fit_pooled(
+        [Poisson.of_study(study).take(some) for study, some in own],
+        [study.dense_confounders[some] for study, some in own],
+        np.empty((len(rows), 0)),
+    )
 
 
 def _check_referent(grid: Grid, n_referent: int, n_rows: int, rows: str) -> None:

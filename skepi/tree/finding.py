@@ -18,6 +18,7 @@ from skepi.plotting.formats import spell_effect
 from skepi.solver.fit import GLMFit
 from skepi.tree.grow import Tree
 from skepi.tree.levels import Box, Grid, distinct_day_types
+from skepi.tree.other_days import against_other_days
 from skepi.tree.search import BoxSearch
 
 
@@ -73,13 +74,18 @@ class BoxFinding(SearchFinding):
         return table.set_axis(pd.Index([*groups.index, "all"], name=groups.index.name))
 
     def search_p_value(self) -> float:
+        return float(self.search.against_other_days.p_values(*self._score_tests).min())
+
+    @cached_property
+    def _score_tests(self) -> tuple[Floats, Ints]:
+        """The size of each tested box's z against all other days, and its number of bounds."""
         day_types, types = distinct_day_types(self.levels)
         members, sizes = self._boxes_to_test(day_types, np.bincount(types))
         batches = (members[batch].T[types] for batch in gen_batches(len(members), 16))
         z = np.concatenate(
             [self.model.score_statistics(self._adjustment_fit, 1.0 * b) for b in batches]
         )
-        return float(self.search.against_other_days.p_values(z, sizes).min())
+        return z, sizes
 
     def sizes(self, boxes: Sequence[Box | None]) -> Ints:
         """Each box's number of bounds, not of days."""
@@ -135,6 +141,31 @@ class TreeFinding(BoxFinding):
     def _boxes_to_test(self, day_types: Ints, days: Ints) -> tuple[Bools, Ints]:
         nodes, exposed = [*self.tree.boxes.values()], ~self.grid.referent.holds(day_types)
         return np.array([box.holds(day_types) & exposed for box in nodes]), self.sizes(nodes)
+
+    def against_other_days(self, confidence_level: float) -> pd.DataFrame:
+        """The leaves, and each inner node that stands out more than all the nodes below it."""
+        (z, sizes), null = self._score_tests, self.search.against_other_days
+        nodes, least = [*self.tree.boxes], {}
+        p_values = dict(zip(nodes, null.p_values(z, sizes), strict=True))
+        shown = np.zeros(len(nodes), dtype=bool)
+        for k, node in reversed([*enumerate(nodes)]):
+            below = min(least.get(2 * node, np.inf), least.get(2 * node + 1, np.inf))
+            shown[k], least[node] = p_values[node] < below, min(p_values[node], below)
+
+        index = pd.Index(nodes, name="node")[shown]
+        levels, boxes = self.levels, [self.tree.boxes[node] for node in index]
+        exposed = ~self.grid.referent.holds(levels)
+        table = against_other_days(
+            self.model,
+            self._adjustment_fit,
+            [box.holds(levels) & exposed for box in boxes],
+            z[shown],
+            SearchCorrection(null, sizes[shown]),
+            confidence_level,
+        )
+        table["conditions"] = [self.grid.conditions(box) for box in boxes]
+        table["is_leaf"] = index.isin(self.tree.leaves)
+        return table.set_axis(index).sort_index()
 
     def splits(self) -> pd.DataFrame:
         names, splits = list(self.grid.cuts), self.tree.splits.values()

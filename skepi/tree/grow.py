@@ -1,16 +1,16 @@
 """Grow a tree by Wald tests in the adjusted model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from skepi._arrays import Floats, Ints
-from skepi.families import Family, Normal
+from skepi.families import Normal
 from skepi.inference.selection import critical_value
 from skepi.inference.tails import student_to_normal
 from skepi.solver.candidates import Extension, best_candidate
-from skepi.solver.fit import fit_glm
 from skepi.solver.newton import Solution
 from skepi.tree.levels import Box
 
@@ -72,8 +72,7 @@ class Limits:
 
 
 def grow(
-    family: Family,
-    confounders: Floats,
+    adjusted: Callable[[Ints], Solution],
     levels: Ints,
     whole: Box,
     limits: Limits,
@@ -85,7 +84,7 @@ def grow(
 
     A split is tested on all days, with an indicator for each branch left behind on the way. Those
     span the same columns for both children: the fit that won their parent's split. Or else it is
-    tested ``within_node``.
+    tested ``within_node``. ``adjusted`` fits the adjustment alone to some of these days.
     """
     options = [(j, level) for j, high in enumerate(whole.high) for level in range(1, high)]
     above = np.column_stack([levels[:, j] > level for j, level in options])
@@ -103,10 +102,10 @@ def grow(
             return
         tested = rows
         if base is None:
-            base, tested = fit_glm(family.take(rows), confounders[rows]), np.arange(len(rows))
+            base, tested = adjusted(rows), np.arange(len(rows))
         candidates = sides[:, allowed].astype(float)
         best = best_candidate(base, tested, candidates, least_z=least_z, dispersion=dispersion)
-        if best is not None and isinstance(family, Normal) and dispersion is None:
+        if best is not None and isinstance(base.family, Normal) and dispersion is None:
             z = student_to_normal(np.array(best.z), np.array(best.solution.df_residual))
             best = replace(best, z=float(np.copysign(z, best.z)))
         if best is not None and abs(best.z) > least_z:

@@ -51,12 +51,7 @@ class Grid:
     @classmethod
     def of(cls, names: list[str], exposures: Floats, quantiles: Any, cuts: Any) -> "Grid":
         """Use the ``cuts`` that are given, and the ``quantiles`` for the other exposures."""
-        if not isinstance(cuts, Mapping | None):
-            example = {names[0]: [20, 40]}
-            raise SkepiError(f"cuts must be a dict of lists, such as {example}.")
-        cuts = cuts or {}
-        check_names("cuts", cuts, names, "exposures")
-        shares = check_quantiles(quantiles)
+        cuts, shares = check_cuts(cuts, names), check_quantiles(quantiles)
         chosen = {
             name: cuts[name] if name in cuts else np.quantile(values, shares)
             for name, values in zip(names, exposures.T, strict=True)
@@ -96,6 +91,14 @@ class Grid:
         """The days of a box, once the referent is withheld."""
         parts = [self.describe(box), "not referent" * (box.low == self.referent.low)]
         return " and ".join(filter(None, parts))
+
+
+def check_cuts(cuts: object, names: list[str]) -> dict[str, Any]:
+    if not isinstance(cuts, Mapping | None):
+        example = {names[0]: [20, 40]}
+        raise SkepiError(f"cuts must be a dict of lists, such as {example}.")
+    check_names("cuts", cuts or {}, names, "exposures")
+    return dict(cuts or {})
 
 
 def distinct_day_types(levels: Ints) -> tuple[Ints, Ints]:

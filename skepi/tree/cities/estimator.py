@@ -257,6 +257,11 @@ class MultiCityDayTypeTree(GroupedModel):
         if not isinstance(self.estimator, DayTypeTree | None):
             raise SkepiError(f"estimator must be a DayTypeTree, not {self.estimator!r:.60}.")
         tree = DayTypeTree() if self.estimator is None else self.estimator
+        if tree.by is not None:
+            raise SkepiError(
+                f"The tree has by={tree.by!r}, and so is already one tree for all cities. Fit it "
+                "alone, or give by= only to MultiCityDayTypeTree for a tree in each city."
+            )
         if tree.family != "poisson" or tree.dependence == "independent" or tree.cluster is not None:
             raise SkepiError(
                 "Several cities are pooled only as daily counts. Leave the tree's family, "
