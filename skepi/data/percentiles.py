@@ -51,7 +51,11 @@ class Percentiles:
             raise SkepiError(f"by= makes a column called {taken[0]!r}, which X has. Rename it.")
         levels, names = np.round(100 * quantiles, 10), dict.fromkeys(n for _, n in columns.values())
         known = {
-            group: {name: _learn(reference, name, group, rows, levels) for name in names}
+            group: {
+                name: _learn(reference, name, group, rows, levels)
+                for name in names
+                if not np.isnan(table.numbers(name)[rows]).all()
+            }
             for group, rows in _rows_by_group(table, by).items()
         }
         return cls(by, levels, columns, known)
@@ -81,6 +85,8 @@ class Percentiles:
     def _scaled(self, table: Table, reference: Reference, source: str, name: str) -> Floats:
         values, scaled = table.numbers(source), np.full(table.n_rows, np.nan)
         for group, rows in _rows_by_group(table, self.by).items():
+            if np.isnan(values[rows]).all():  # incomplete rows, which need no scale
+                continue
             known = self.known.get(group, {}).get(name)
             own = _learn(reference, name, group, rows, self.levels) if known is None else known
             scaled[rows] = _rescaled(values[rows], own[:-1], self.levels, _SPREAD / (own[-1] or 1))

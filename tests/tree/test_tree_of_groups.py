@@ -105,6 +105,15 @@ def test_a_group_that_cannot_be_fitted_is_left_out_by_name(days):
     assert_allclose(tree.coef_, fitted(days[days.city != "d"]).coef_)
 
 
+@pytest.mark.filterwarnings("ignore:.*rows are left out")
+def test_a_group_that_never_measured_an_exposure_is_left_out(days):
+    days = days.assign(no2=days.no2.where(days.city != "a"))
+    with pytest.warns(UserWarning, match="Group 'a' is left out"):
+        tree = fitted(days)
+    assert ((tree.apply(days) == -1) == (days.city == "a")).all()
+    assert_allclose(tree.coef_, fitted(days[days.city != "a"]).coef_)
+
+
 def test_a_copy_of_a_subgroup_adds_no_precision(days):
     one = days[days.city == "a"]
     alone = fitted(one, by=None, max_leaves=1).summary()
