@@ -7,14 +7,14 @@ a ``Study`` for each group, and ``_fit`` here does the same for them all.
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from skepi._arrays import Floats, Ints
+from skepi._arrays import Ints
 from skepi._estimator import stops_searches
 from skepi._parameters import check_choice, check_count, check_number, check_quantiles, draw_seed
 from skepi.base import fixed_dispersion, only_for
@@ -22,7 +22,6 @@ from skepi.data.inputs import Tables
 from skepi.data.percentiles import Percentiles, Reference
 from skepi.data.study import Study
 from skepi.data.table import Table
-from skepi.data.variables import Variable
 from skepi.exceptions import SkepiError, TooFewDaysError, check_memory, warn
 from skepi.families import Family, Poisson
 from skepi.formula import Adjustment
@@ -268,12 +267,8 @@ class DayTypeTree(GroupedSearch):
         months = self.adjust and self.adjust._parse().months
         if not months or date is None:
             return super()._reference(table, date)
-
-        def in_season(name: str, rows: Ints) -> Floats:
-            dates = pd.DatetimeIndex(Variable(date, "date").read(table)[rows])
-            return table.numbers(name)[rows[dates.month.isin(months)]]
-
-        return in_season
+        in_season = cache(lambda: pd.DatetimeIndex(table.dates(date)).month.isin(months))
+        return lambda name, rows: table.numbers(name)[rows[in_season()[rows]]]
 
     def _refuse_groups_of_people(self) -> None:
         check_choice("dependence", self.dependence, ("auto", "serial", "independent"))

@@ -145,7 +145,8 @@ class TreeFinding(BoxFinding):
     def against_other_days(self, confidence_level: float) -> pd.DataFrame:
         """The leaves, and each inner node that stands out more than all the nodes below it."""
         (z, sizes), null = self._score_tests, self.search.against_other_days
-        nodes, least = [*self.tree.boxes], {}
+        nodes = [*self.tree.boxes]
+        least: dict[int, float] = {}  # the smallest p-value at or below each node
         p_values = dict(zip(nodes, null.p_values(z, sizes), strict=True))
         shown = np.zeros(len(nodes), dtype=bool)
         for k, node in reversed([*enumerate(nodes)]):
