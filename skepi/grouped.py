@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -205,7 +205,8 @@ class GroupedSearch(GroupedModel):
 
     def _reference(self, tables: Tables, specification: Specification) -> Reference:
         """The values that a group's percentiles are of."""
-        return lambda name, rows: tables["X"].numbers(name)[rows]
+        numbers = cache(tables["X"].numbers)
+        return lambda name, rows: numbers(name)[rows]
 
     def _tables(self, X: TableLike, **given: object) -> Tables:
         check_is_fitted(self)

@@ -103,6 +103,7 @@ ESTIMATORS = [
         lambda _, adjust: LogicHeatRegressor(METRICS, adjust=adjust, date="date"),
         grid={"n_leaves": [2, 4]},
         by_name=True,
+        curved={"by": "period"},
     ),
     usual(LogicRegressor, inputs.flags, grid={"n_leaves": [2, 4]}, n_leaves=4),
     usual(

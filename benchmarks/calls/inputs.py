@@ -84,6 +84,7 @@ def summers(n):
     days = simulate.make_heat_days(n, rate_ratio=1.1, random_state=0).frame
     days = Lags(METRICS).fit_transform(days)
     lags = [name for name in days if "_lag" in name]
+    days = days.assign(period=1 + (days.date.dt.year > days.date.dt.year.mean()))
     return Data(days, days.visits, [*lags, "date"], Adjustment.warm_season())
 
 

@@ -31,7 +31,8 @@ def refuse_broken_series(study: Study, *, of_counts: bool) -> None:
             "cities were stacked, and the adjustment does not tell them apart. Their differences "
             "would pass for an effect. Select one city, or put the city (or area, or hour) in the "
             "strata, as in strata='city:year(date):month(date):weekday(date)', or in the formula "
-            "as C(city). To compare places or people with each other on purpose, give a "
+            "as C(city). A tree or a heat rule takes by='city'. "
+            "To compare places or people with each other on purpose, give a "
             "regression, a tree or a logic rule cluster='city', or dependence='independent'."
         )
 

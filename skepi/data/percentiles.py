@@ -50,11 +50,12 @@ class Percentiles:
         if taken := [name for name in columns if table.has(name)]:
             raise SkepiError(f"by= makes a column called {taken[0]!r}, which X has. Rename it.")
         levels, names = np.round(100 * quantiles, 10), dict.fromkeys(n for _, n in columns.values())
+        present = {name: ~np.isnan(table.numbers(name)) for name in names}
         known = {
             group: {
                 name: _learn(reference, name, group, rows, levels)
                 for name in names
-                if not np.isnan(table.numbers(name)[rows]).all()
+                if present[name][rows].any()
             }
             for group, rows in _rows_by_group(table, by).items()
         }

@@ -21,7 +21,6 @@ from skepi.base import fixed_dispersion, only_for
 from skepi.data.inputs import Tables
 from skepi.data.percentiles import Percentiles, Reference
 from skepi.data.study import Study
-from skepi.data.table import Table
 from skepi.exceptions import SkepiError, TooFewDaysError, check_memory, warn
 from skepi.families import Family, Poisson
 from skepi.formula import Adjustment
@@ -244,7 +243,7 @@ class DayTypeTree(GroupedSearch):
         names = {name: name if name in cuts else f"{name}_percentile" for name in given.exposures}
         percentiles = None
         if made := {new: (name, name) for name, new in names.items() if new != name}:
-            reference = self._reference(table, given.date)
+            reference = self._reference(tables, given)
             quantiles = check_quantiles(self.quantiles)
             percentiles = Percentiles.of(table, str(given.by), quantiles, made, reference)
             tables = tables | {"X": percentiles.added_to(table, reference)}
@@ -262,13 +261,14 @@ class DayTypeTree(GroupedSearch):
         finding = TreeFinding(model, grid, self.min_days, seed, tree)
         return self._store_groups(table, specification, groups, percentiles, finding)
 
-    def _reference(self, table: Table, date: str | None) -> Reference:
+    def _reference(self, tables: Tables, specification: Specification) -> Reference:
         """A model of one season takes the percentiles of that season, as it does for one place."""
-        months = self.adjust and self.adjust._parse().months
+        table, date, months = tables["X"], specification.date, specification.months
+        values = super()._reference(tables, specification)
         if not months or date is None:
-            return super()._reference(table, date)
+            return values
         in_season = cache(lambda: pd.DatetimeIndex(table.dates(date)).month.isin(months))
-        return lambda name, rows: table.numbers(name)[rows[in_season()[rows]]]
+        return lambda name, rows: values(name, rows[in_season()[rows]])
 
     def _refuse_groups_of_people(self) -> None:
         check_choice("dependence", self.dependence, ("auto", "serial", "independent"))
