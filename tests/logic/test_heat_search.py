@@ -193,3 +193,19 @@ def test_what_groups_cannot_do_is_named(places, pooled, days):
     south = places.assign(date=places.date + pd.to_timedelta(182 * (places.place == "c"), "D"))
     with pytest.raises(SkepiError, match=r"In group 'c'.*cold season"):
         heat(by="place").fit(south, south.y)
+
+
+def test_a_pattern_s_stability_is_that_of_a_search_for_harm(days):
+    y = counts(0.8 ** (above(days, 0.6) & ~above(days, 0.99)) * 1.1 ** above(days, 0.99))
+    model = heat(rule="lag0", quantiles=[0.6, 0.99], temperature=None).fit(days, y)
+    assert model.candidates_["quantile"].tolist() == [0.99, 0.6]
+    assert model.stability(20).rules.rule.tolist() == [model.rule_]
+
+
+@pytest.mark.parametrize("metrics", [None, "tmax"])
+def test_a_rule_in_percentiles_is_told_how_to_be_given(places, pooled, metrics):
+    model = LogicHeatRegressor(metrics, adjust=SUMMERS, by="place", rule=pooled.rule_)
+    with pytest.raises(SkepiError, match="rule='lag0 and lag1' with quantiles="):
+        model.fit(places, places.y)
+    model.set_params(metrics="tmax", rule="lag1", quantiles=[0.98])
+    assert model.fit(places, places.y).rule_ == pooled.rule_

@@ -116,7 +116,8 @@ class LogicHeatRegressor(GroupedSearch):
     threshold_ : float
         NaN if the rule was made of several.
     candidates_ : DataFrame
-        Each metric and threshold with its ``rule``, best ``qaic`` first.
+        Each metric and threshold with its ``rule``, harmful ones and best ``qaic`` first. The
+        ``rate_ratio`` is on the base model that they are compared on, so not that of ``summary``.
     path_ : DataFrame or None
         For the winner, by size: the best ``rule``, its ``days``, its ``score`` (a chi-square) and
         its ``held_out_score`` with a ``standard_error``. None if the rule was given.
@@ -211,9 +212,10 @@ class LogicHeatRegressor(GroupedSearch):
         ``season_ratio`` against all the other days modelled.
 
         ``lower``, ``upper`` and ``p_value`` allow for serial correlation and for the search over
-        rules, metrics and thresholds, and limit the weight of any one episode. The ``naive_``
-        columns are the paper's figures. ``note`` says if no rule beats chance, if thresholds cannot
-        be told apart, if one episode carries the result, or if episodes differ in harm.
+        rules, metrics and thresholds, and after a search limit one episode's evidence of harm. The
+        ``naive_`` columns are the paper's figures. ``note`` says if no rule beats chance, if
+        thresholds cannot be told apart, if episodes differ in harm or, without ``by``, if one
+        carries the result. With ``by``, ``days`` counts a date once for each group.
         """
         check_is_fitted(self)
         return self._finding.summary(confidence_level)
@@ -255,6 +257,7 @@ class LogicHeatRegressor(GroupedSearch):
 
         Those are the winner's temperature and covariate splines. A capped one ends at the
         threshold, above which it is flat. Ratios are relative to the median, or the first level.
+        With ``by`` there are only the confounders' curves, of each group.
         """
         if self._is_pooled:
             return super().confounder_curves(confidence_level)

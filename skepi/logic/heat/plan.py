@@ -32,6 +32,11 @@ def lag_pattern(rule: Rule) -> Expression | None:
 
 def metrics_to_try(metrics: Any, rule: Rule | None, table: Table, adjusted: bool) -> Any:
     """Those named, or else those of a given rule. None stands for all that X holds."""
+    if rule and any("_percentile_lag" in c and not table.has(c) for c in rule.columns):
+        raise SkepiError(
+            "The rule is in percentiles, which are not columns of X. Name the metric and give the "
+            "rule's pattern, such as rule='lag0 and lag1' with quantiles=[0.98]."
+        )
     if metrics is None and rule and not lag_pattern(rule) and table.named:
         return [found[1] if (found := LAG.fullmatch(c)) else c for c in rule.columns]
     if metrics is None and adjusted:

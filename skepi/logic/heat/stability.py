@@ -45,7 +45,8 @@ class Stability:
         The mean squared Pearson residual on ``"rule days"`` and on ``"other days"``. If the first
         is far larger, heat waves differ in harm, and the ratio is their average.
     note : str
-        That of ``summary``. If no rule beats chance, high shares mean nothing.
+        That of ``summary``, less its rival thresholds. If no rule beats chance, high shares mean
+        nothing.
     """
 
     rules: pd.DataFrame
@@ -198,7 +199,10 @@ def _on_subsets(
     candidate, settings, weather = found.candidate, report.settings, report.weather
     if found.path is None:
         scores, rules = found.scores[:, 0], [found.rule] * len(subsets)
-        drops = (subsets @ (scores * base.residuals)) ** 2 / (subsets @ scores**2 + 1e-300)
+        totals = subsets @ (scores * base.residuals)
+        drops = totals**2 / (subsets @ scores**2 + 1e-300)
+        if settings.harmful:
+            drops = np.copysign(drops, totals)
     else:
         above, limits = weather.above(candidate.indicators), (settings.min_days, settings.seed)
         known = found.scores if settings.criterion == "score" else None
