@@ -226,13 +226,14 @@ class GroupedSearch(GroupedModel):
     ) -> Self:
         """``table`` is the user's own, and ``exposures_`` are its columns."""
         made = percentiles.columns if percentiles else {}
+        sources = (made[name].column if name in made else name for name in specification.exposures)
         own = {
             "_finding": finding,
             "_fitted_family": Poisson,
             "_specifications": groups.specifications,
             "_percentiles": percentiles,
             "adjust_": None,
-            "exposures_": [made.get(name, [name])[0] for name in specification.exposures],
+            "exposures_": [*dict.fromkeys(sources)],
             "groups_": [*groups.studies],
             "dropped_groups_": groups.left_out,
             "dropped_rows_": groups.dropped_rows,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,19 @@ from skepi.exceptions import SkepiError
 _FEWEST = 50  # values that a group's percentiles may rest on
 _SPREAD = 10  # on the common scale, of a standard deviation beyond the outer percentiles
 
+
+class Source(NamedTuple):
+    """A new column is made from ``column``, by the percentiles of ``reference``.
+
+    With a ``level`` it is exact only there, and linear throughout, so that a curve of it is a curve
+    in the column's own units.
+    """
+
+    column: str
+    reference: str
+    level: float | None = None
+
+
 Reference = Callable[[str, Ints], Floats]
 """From a column's name and one group's rows, to the values whose percentiles count."""
 
@@ -23,19 +36,19 @@ Reference = Callable[[str, Ints], Floats]
 class Percentiles:
     """Adds columns that are above 95, say, just where a value is above its group's 95th percentile.
 
-    They are exact at the ``levels`` and linear elsewhere, so a curve of one keeps its shape.
+    They are exact at the ``levels``, and linear between and beyond them.
 
     Attributes
     ----------
     columns : dict
-        For each new column: the one it is made from, and the one whose percentiles it takes.
+        The source of each new column.
     known : dict
         By group as text, and by column: the values at the ``levels``, then the standard deviation.
     """
 
     by: str
     levels: Floats
-    columns: dict[str, tuple[str, str]]
+    columns: dict[str, Source]
     known: dict[str, dict[str, Floats]]
 
     @classmethod
@@ -44,12 +57,12 @@ class Percentiles:
         table: Table,
         by: str,
         quantiles: Floats,
-        columns: dict[str, tuple[str, str]],
+        columns: dict[str, Source],
         reference: Reference,
     ) -> Self:
         if taken := [name for name in columns if table.has(name)]:
             raise SkepiError(f"by= makes a column called {taken[0]!r}, which X has. Rename it.")
-        levels, names = np.round(100 * quantiles, 10), dict.fromkeys(n for _, n in columns.values())
+        levels, names = as_levels(quantiles), dict.fromkeys(s.reference for s in columns.values())
         present = {name: ~np.isnan(table.numbers(name)) for name in names}
         known = {
             group: {
@@ -64,10 +77,7 @@ class Percentiles:
     def added_to(self, table: Table, reference: Reference) -> Table:
         """A group that was not seen before takes the percentiles of its rows in this table."""
         return table.with_columns(
-            {
-                name: partial(self._scaled, table, reference, *of)
-                for name, of in self.columns.items()
-            }
+            {name: partial(self._scaled, table, reference, of) for name, of in self.columns.items()}
         )
 
     def table(self) -> pd.DataFrame:
@@ -83,15 +93,23 @@ class Percentiles:
         table = pd.DataFrame.from_dict(rows, orient="index")
         return table.rename_axis(index="group", columns=["exposure", "percentile"])
 
-    def _scaled(self, table: Table, reference: Reference, source: str, name: str) -> Floats:
-        values, scaled = table.numbers(source), np.full(table.n_rows, np.nan)
+    def _scaled(self, table: Table, reference: Reference, source: Source) -> Floats:
+        name = source.reference
+        exact = np.flatnonzero((self.levels == source.level) | (source.level is None))
+        values, scaled = table.numbers(source.column), np.full(table.n_rows, np.nan)
         for group, rows in _rows_by_group(table, self.by).items():
             if np.isnan(values[rows]).all():  # incomplete rows, which need no scale
                 continue
             known = self.known.get(group, {}).get(name)
             own = _learn(reference, name, group, rows, self.levels) if known is None else known
-            scaled[rows] = _rescaled(values[rows], own[:-1], self.levels, _SPREAD / (own[-1] or 1))
+            scaled[rows] = _rescaled(
+                values[rows], own[exact], self.levels[exact], _SPREAD / (own[-1] or 1)
+            )
         return scaled
+
+
+def as_levels(quantiles: Floats) -> Floats:
+    return np.round(100 * quantiles, 10)
 
 
 def _rows_by_group(table: Table, by: str) -> dict[str, Ints]:

@@ -19,7 +19,7 @@ from skepi._estimator import stops_searches
 from skepi._parameters import check_choice, check_count, check_number, check_quantiles, draw_seed
 from skepi.base import fixed_dispersion, only_for
 from skepi.data.inputs import Tables
-from skepi.data.percentiles import Percentiles, Reference
+from skepi.data.percentiles import Percentiles, Reference, Source
 from skepi.data.study import Study
 from skepi.exceptions import SkepiError, TooFewDaysError, check_memory, warn
 from skepi.families import Family, Poisson
@@ -242,7 +242,7 @@ class DayTypeTree(GroupedSearch):
         cuts = check_cuts(self.cuts, given.exposures)
         names = {name: name if name in cuts else f"{name}_percentile" for name in given.exposures}
         percentiles = None
-        if made := {new: (name, name) for name, new in names.items() if new != name}:
+        if made := {new: Source(name, name) for name, new in names.items() if new != name}:
             reference = self._reference(tables, given)
             quantiles = check_quantiles(self.quantiles)
             percentiles = Percentiles.of(table, str(given.by), quantiles, made, reference)

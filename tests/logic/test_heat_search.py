@@ -209,3 +209,19 @@ def test_a_rule_in_percentiles_is_told_how_to_be_given(places, pooled, metrics):
         model.fit(places, places.y)
     model.set_params(metrics="tmax", rule="lag1", quantiles=[0.98])
     assert model.fit(places, places.y).rule_ == pooled.rule_
+
+
+@pytest.mark.parametrize("quantile", [0.95, 0.98, 0.99])
+def test_groups_curves_are_in_degrees_whatever_the_threshold(days, quantile):
+    slope = np.exp(0.02 * (days.tmax.clip(upper=days.tmax.quantile(quantile)) - 25))
+    expected = 300 * slope * 1.05 ** above(days, quantile)
+    both = pd.concat([days.assign(place=name, y=expected) for name in "ab"], ignore_index=True)
+    model = heat(by="place", rule="lag0").fit(both, both.y)
+    assert model.threshold_ == 100 * quantile
+    assert np.exp(model.coef_[0]) == pytest.approx(1.05)
+
+
+def test_a_search_for_harm_says_when_there_is_none(days):
+    y = counts(0.8 ** above(days, 0.95))
+    model = heat(quantiles=[0.95], max_lag=0, temperature=None).fit(days, y)
+    assert model.summary().note.item().startswith("No rule shows harm")

@@ -89,6 +89,8 @@ class HeatRule(SearchFinding):
 
     def summary(self, confidence_level: float) -> pd.DataFrame:
         table, rivals = super().summary(confidence_level), self.search.rivals
+        if self.search.settings.harmful and self.correction and table.rate_ratio.item() < 1:
+            return table.assign(note=f"No rule shows harm. {table.note.item()}".strip())
         if not rivals or not table.p_value.item() < 1 - confidence_level:
             return table
         others = " or ".join(rival.describe() for rival in rivals)

@@ -8,7 +8,7 @@ import pandas as pd
 from skepi._arrays import Dates, Floats
 from skepi.data.cities import city_positions
 from skepi.data.frame import ModelFrame
-from skepi.data.percentiles import Percentiles, Reference
+from skepi.data.percentiles import Percentiles, Reference, Source, as_levels
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError
 from skepi.formula.specification import Specification
@@ -22,17 +22,20 @@ def in_percentiles(
     plan: Plan, names: list[str], table: Table, by: str, quantiles: Floats, reference: Reference
 ) -> tuple[Plan, Percentiles]:
     """The metrics named become ``<metric>_percentile``, with the percentiles of their lag 0."""
-    columns: dict[str, tuple[str, str]] = {}
-    metrics, covariates = {}, {}
+    columns: dict[str, Source] = {}
+    metrics, covariates, curves = {}, {}, {}
     for metric, lags in plan.metrics.items():
         new, own = metric, lags
         if metric in names:
             new = f"{metric}_percentile"
             own = [f"{new}_lag{k}" for k in range(len(lags))]
-            columns |= {name: (source, lags[0]) for name, source in zip(own, lags, strict=True)}
+            columns |= {name: Source(lag, lags[0]) for name, lag in zip(own, lags, strict=True)}
+            for level in as_levels(quantiles).tolist():
+                linear = {f"{lag} about {level}": Source(lag, lags[0], level) for lag in lags}
+                columns, curves[new, level] = columns | linear, [*linear]
         metrics[new], covariates[new] = own, plan.covariates[metric]
     percentiles = Percentiles.of(table, by, quantiles, columns, reference)
-    return replace(plan, metrics=metrics, covariates=covariates), percentiles
+    return replace(plan, metrics=metrics, covariates=covariates, curve_columns=curves), percentiles
 
 
 def refuse_annealing(candidates: list[Candidate]) -> None:

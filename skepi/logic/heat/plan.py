@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -57,11 +57,15 @@ def find_covariates(table: Table, metrics: Metrics, covariates: Any) -> dict[str
 
 @dataclass(frozen=True)
 class Plan:
-    """``temperature`` is "capped", "uncapped" or None."""
+    """``temperature`` is "capped", "uncapped" or None.
+
+    ``curve_columns`` are, by metric and threshold, those that its curves read in place of its own.
+    """
 
     metrics: Metrics
     covariates: dict[str, list[str]]
     temperature: str | None
+    curve_columns: dict[tuple[str, float], list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -80,7 +84,7 @@ class Plan:
 
     @property
     def columns(self) -> list[str]:
-        groups = [*self.metrics.values(), *self.covariates.values()]
+        groups = [*self.metrics.values(), *self.curve_columns.values(), *self.covariates.values()]
         return list(dict.fromkeys(column for group in groups for column in group))
 
     def apart(
@@ -133,7 +137,8 @@ class Plan:
         curves = tuple(
             Curve(tuple(columns), min(thresholds) if self.temperature == "capped" else np.inf)
             for metric, thresholds in used.items()
-            for columns in (self.metrics[metric][:1], self.metrics[metric][1:])
+            for lags in [self.curve_columns.get((metric, min(thresholds)), self.metrics[metric])]
+            for columns in (lags[:1], lags[1:])
             if columns and self.temperature
         )
         others = dict.fromkeys(column for metric in used for column in self.covariates[metric])

@@ -75,7 +75,9 @@ class HeatSearch:
     def rivals(self) -> list[Candidate]:
         """The other metrics and thresholds that fit about as well."""
         best, *others = self.ranking
-        close = [self.fits[k] for k in others if abs(self.qaic[k] - self.qaic[best]) < _CLOSE]
+        effects = self.model.effects(self.model.rule_contrast)
+        margin = _CLOSE * (effects.se[0] / effects.naive_se[0]) ** 2  # for noise that days share
+        close = [self.fits[k] for k in others if abs(self.qaic[k] - self.qaic[best]) < margin]
         return [f.candidate for f in close if f.log_ratio * self.winner.log_ratio > 0]
 
     @property
