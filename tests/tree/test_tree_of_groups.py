@@ -151,7 +151,7 @@ def test_figures_and_text_survive_a_pickle(tree):
     plt = pytest.importorskip("matplotlib.pyplot")
     copy = pickle.loads(pickle.dumps(tree))
     assert "o3_percentile <= 40" in copy.export_text()
-    assert len(copy.plot_groups().ax_.get_yticks()) == 3 * 5
+    assert len(copy.plot_groups().ax_.get_yticks()) == 3 * (1 + 5)  # a heading for each leaf
     assert copy.plot().summary.equals(tree.summary())
     assert "all other days" in copy.plot_forest(reference="other days").ax_.get_xlabel()
     plt.close("all")
