@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
 from skepi._arrays import Floats
 from skepi._parameters import check_count
@@ -176,7 +175,10 @@ class GroupedSearch(GroupedModel):
 
         Each interval allows for the search, but they do not hold for all groups at once.
         """
-        return self._by_group(self._pooled_finding().table, confidence_level)
+        finding, model = self._pooled_finding(), self._model
+        search = finding.correction
+        tables = {g: finding.table(model.apart(g), confidence_level, search) for g in model.studies}
+        return pd.concat(tables, names=["group"]).swaplevel().loc[[*finding.index]]
 
     def heterogeneity(self) -> pd.DataFrame:
         """With ``by``: Cochran's ``q`` and ``i_squared`` for each ratio across the groups."""
@@ -196,20 +198,12 @@ class GroupedSearch(GroupedModel):
             raise SkepiError("This model has no groups. Name their column with by=, and fit again.")
         return self._finding
 
-    def _by_group(
-        self, table: Callable[..., pd.DataFrame], confidence_level: float
-    ) -> pd.DataFrame:
-        model, search = self._model, self._finding.correction
-        tables = {g: table(model.apart(g), confidence_level, search) for g in model.studies}
-        return pd.concat(tables, names=["group"]).swaplevel().loc[[*self._finding.index]]
-
     def _reference(self, tables: Tables, specification: Specification) -> Reference:
         """The values that a group's percentiles are of."""
         numbers = cache(tables["X"].numbers)
         return lambda name, rows: numbers(name)[rows]
 
     def _tables(self, X: TableLike, **given: object) -> Tables:
-        check_is_fitted(self)
         tables = super()._tables(X, **given)
         if self._percentiles is None:
             return tables

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.parallel import Parallel, delayed
 
 from skepi._arrays import Ints
 from skepi.data.frame import ModelFrame
+from skepi.data.labels import rows_by_label
 from skepi.data.variables import Variable
 from skepi.exceptions import SkepiError, TooFewDaysError, listed, warn
 
@@ -24,11 +24,7 @@ def city_positions(frame: ModelFrame, by: str | None) -> dict[Any, Ints]:
     """Where each city's rows lie in the frame. Rows without a city are in none."""
     if by is None:
         return {ONLY_CITY: np.arange(len(frame.rows))}
-    labels = frame.readings[Variable(by, "label")]
-    positions = pd.Series(labels.codes).groupby(labels.codes).indices
-    return {
-        city: positions[k] for k, city in enumerate(labels.categories.tolist()) if k in positions
-    }
+    return rows_by_label(frame.readings[Variable(by, "label")])
 
 
 def split_cities(frame: ModelFrame, by: str | None) -> dict[Any, ModelFrame]:

@@ -25,6 +25,14 @@ def match_labels(labels: pd.Categorical, known: pd.Index, what: str) -> Ints:
     return positions[labels.codes]
 
 
+def rows_by_label(labels: pd.Categorical) -> dict[Any, Ints]:
+    """The positions of each label that occurs, in the order of the categories."""
+    positions = pd.Series(labels.codes).groupby(labels.codes).indices
+    return {
+        label: positions[k] for k, label in enumerate(labels.categories.tolist()) if k in positions
+    }
+
+
 def refuse_identifiers(text: str, labels: pd.Categorical) -> None:
     n_levels = len(labels.categories)
     if n_levels > max(100, len(labels) / 2):

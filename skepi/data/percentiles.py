@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats, Ints
+from skepi.data.labels import rows_by_label
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError
 
@@ -76,9 +77,9 @@ class Percentiles:
 
     def added_to(self, table: Table, reference: Reference) -> Table:
         """A group that was not seen before takes the percentiles of its rows in this table."""
-        return table.with_columns(
-            {name: partial(self._scaled, table, reference, of) for name, of in self.columns.items()}
-        )
+        groups = cache(partial(_rows_by_group, table, self.by))
+        scaled = partial(self._scaled, table, groups, reference)
+        return table.with_columns({name: partial(scaled, of) for name, of in self.columns.items()})
 
     def table(self) -> pd.DataFrame:
         """A row for each group, and a column for each exposure and percentile."""
@@ -93,11 +94,17 @@ class Percentiles:
         table = pd.DataFrame.from_dict(rows, orient="index")
         return table.rename_axis(index="group", columns=["exposure", "percentile"])
 
-    def _scaled(self, table: Table, reference: Reference, source: Source) -> Floats:
+    def _scaled(
+        self,
+        table: Table,
+        groups: Callable[[], dict[str, Ints]],
+        reference: Reference,
+        source: Source,
+    ) -> Floats:
         name = source.reference
         exact = np.flatnonzero((self.levels == source.level) | (source.level is None))
         values, scaled = table.numbers(source.column), np.full(table.n_rows, np.nan)
-        for group, rows in _rows_by_group(table, self.by).items():
+        for group, rows in groups().items():
             if np.isnan(values[rows]).all():  # incomplete rows, which need no scale
                 continue
             known = self.known.get(group, {}).get(name)
@@ -113,9 +120,7 @@ def as_levels(quantiles: Floats) -> Floats:
 
 
 def _rows_by_group(table: Table, by: str) -> dict[str, Ints]:
-    labels = table.labels(by)
-    rows = pd.Series(labels.codes).groupby(labels.codes).indices
-    return {str(group): rows[k] for k, group in enumerate(labels.categories.tolist())}
+    return {str(group): rows for group, rows in rows_by_label(table.labels(by)).items()}
 
 
 def _learn(reference: Reference, name: str, group: str, rows: Ints, levels: Floats) -> Floats:

@@ -78,3 +78,9 @@ class Study:
         if isinstance(self.confounders, np.ndarray):
             return np.hstack([self.confounders, columns]) if self.confounder_names else columns
         return sparse.hstack([self.confounders, sparse.csc_array(columns)], format="csc")
+
+
+def split_by_study(studies: dict[Any, Study], values: Floats) -> dict[Any, Floats]:
+    """``values`` hold the rows of the studies in turn."""
+    ends = np.cumsum([len(study.y) for study in studies.values()])
+    return dict(zip(studies, np.split(values, ends[:-1]), strict=True))

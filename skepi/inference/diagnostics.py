@@ -1,5 +1,7 @@
 """What a reviewer asks of a model: its rows, its residuals and its burden."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from scipy.linalg import toeplitz
@@ -89,10 +91,15 @@ def attributable(
     events, log_ratio, se, df = np.transpose(parts)
     limits = Effects("rate_ratio", log_ratio, se, se, df=df).limits(confidence_level, search)
     counts = -events * np.expm1(-np.vstack([log_ratio, limits]))
-    names, y = ["", "_lower", "_upper"], _events(model)
+    return counts_and_fractions(counts, _events(model).sum())
+
+
+def counts_and_fractions(counts: Iterable[Floats], total: float) -> pd.DataFrame:
+    """The table of attributable events, from their estimates, lower limits and upper limits."""
+    figures = dict(zip(["", "_lower", "_upper"], counts, strict=True))
     return pd.DataFrame(
-        {f"count{name}": values for name, values in zip(names, counts, strict=True)}
-        | {f"fraction{name}": values / y.sum() for name, values in zip(names, counts, strict=True)}
+        {f"count{end}": values for end, values in figures.items()}
+        | {f"fraction{end}": values / total for end, values in figures.items()}
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats, Ints
-from skepi.data.study import Study
+from skepi.data.study import Study, split_by_study
 from skepi.exceptions import SkepiError
 from skepi.inference.model import ColumnsFit
 
@@ -28,9 +28,7 @@ def overlaps(searched: ColumnsFit, given: ColumnsFit) -> bool:
 
 
 def _residuals(model: ColumnsFit) -> dict[str, Floats]:
-    studies = model.by_series()
-    ends = np.cumsum([len(study.y) for study in studies.values()])
-    return dict(zip(studies, np.split(model.fit.residuals, ends[:-1]), strict=True))
+    return split_by_study(model.by_series(), model.fit.residuals)
 
 
 def _same_place(old: Study, new: Study, old_residuals: Floats, new_residuals: Floats) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from skepi._arrays import Floats
-from skepi.data.study import Study
+from skepi.data.study import Study, split_by_study
 from skepi.exceptions import check_memory
 from skepi.families import Poisson
 from skepi.inference.model import AdjustedFit, ColumnsFit
@@ -30,21 +30,20 @@ class PooledFit(ColumnsFit):
 
     @classmethod
     def of(cls, studies: dict[Any, Study], columns: Floats, dispersion: float | None) -> Self:
-        return cls(columns, _fit(studies, columns), dispersion, studies)
+        return cls(columns, fit_studies(studies, columns), dispersion, studies)
 
     @property
     def exposures(self) -> Floats:
         return np.vstack([study.exposures for study in self.studies.values()])
 
     def by_city(self, values: Any) -> dict[Any, Any]:
-        ends = np.cumsum([len(study.y) for study in self.studies.values()])
-        return dict(zip(self.studies, np.split(values, ends[:-1]), strict=True))
+        return split_by_study(self.studies, values)
 
     def by_series(self) -> dict[str, Study]:
         return {str(city): study for city, study in self.studies.items()}
 
     def alone(self) -> GLMFit:
-        return _fit(self.studies, self.columns[:, :0])
+        return fit_studies(self.studies, self.columns[:, :0])
 
     def apart(self, city: Any) -> AdjustedFit:
         """The same columns, fitted to one city."""
@@ -79,6 +78,6 @@ class PooledFit(ColumnsFit):
         return PooledNoise.of(self.fit, fits, self.calendar, self.fixed_dispersion)
 
 
-def _fit(studies: dict[Any, Study], columns: Floats) -> GLMFit:
+def fit_studies(studies: dict[Any, Study], columns: Floats) -> GLMFit:
     confounders = [study.dense_confounders for study in studies.values()]
     return fit_pooled([*map(Poisson.of_study, studies.values())], confounders, columns)

@@ -12,6 +12,7 @@ from skepi._arrays import TINY, Floats, Ints
 from skepi._parameters import check_number, error_rate
 from skepi.exceptions import SkepiError
 from skepi.formula.curve import Curve
+from skepi.inference.diagnostics import counts_and_fractions
 from skepi.inference.effects import Effects
 from skepi.inference.selection import critical_value
 
@@ -210,10 +211,8 @@ def burden_table(
     left, margins = total - counts, effects.limits(confidence_level) - effects.estimate
     margins[0] *= cost
     lower, upper = total - left * np.exp(-margins / left)
-    figures = {"": counts, "_lower": lower, "_upper": upper}
-    columns = {f"count{end}": values for end, values in figures.items()}
-    columns |= {f"fraction{end}": values / total for end, values in figures.items()}
-    return pd.DataFrame(columns, pd.Index(PARTS, name="part"))
+    table = counts_and_fractions([counts, lower, upper], total)
+    return table.set_axis(pd.Index(PARTS, name="part"))
 
 
 def _values(at: ArrayLike) -> Floats:

@@ -46,8 +46,7 @@ class Pool:
         """The pooled curve, or one place's, shrunken towards it."""
         if group is None:
             return self._pooled
-        check_names("group", [str(group)], names := [*map(str, self.curves)], "groups")
-        return self._shrunken[names.index(str(group))]
+        return self._shrunken[self._position(group)]
 
     def summary(self, step: float, confidence_level: float) -> pd.DataFrame:
         """The prediction interval is that of Higgins, Thompson and Spiegelhalter (2009), with
@@ -141,7 +140,8 @@ class Pool:
         return summed.stated(table, reference)
 
     def _position(self, group: Hashable) -> int:
-        return [*map(str, self.curves)].index(str(group))
+        check_names("group", [str(group)], names := [*map(str, self.curves)], "groups")
+        return names.index(str(group))
 
     @cached_property
     def _pooled(self) -> Response:

@@ -20,6 +20,7 @@ from skepi._parameters import check_choice, check_count, check_number, check_qua
 from skepi.base import fixed_dispersion, only_for
 from skepi.data.inputs import Tables
 from skepi.data.percentiles import Percentiles, Reference, Source
+from skepi.data.seasons import in_months
 from skepi.data.study import Study
 from skepi.exceptions import SkepiError, TooFewDaysError, check_memory, warn
 from skepi.families import Family, Poisson
@@ -267,7 +268,7 @@ class DayTypeTree(GroupedSearch):
         values = super()._reference(tables, specification)
         if not months or date is None:
             return values
-        in_season = cache(lambda: pd.DatetimeIndex(table.dates(date)).month.isin(months))
+        in_season = cache(lambda: in_months(table.dates(date), months))
         return lambda name, rows: values(name, rows[in_season()[rows]])
 
     def _refuse_groups_of_people(self) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import Floats
+from skepi.inference.diagnostics import counts_and_fractions
 from skepi.inference.finding import SearchFinding
 from skepi.inference.model import ColumnsFit
 from skepi.inference.selection import SearchCorrection
@@ -102,10 +103,8 @@ class HeatRule(SearchFinding):
         model = self.against_season
         ratios = model.table(confidence_level, self.correction)[["rate_ratio", "lower", "upper"]]
         events = model.family.y @ model.columns[:, 0]
-        counts = (events * (1 - 1 / ratios)).set_axis(["", "_lower", "_upper"], axis=1)
-        fractions = (counts / model.family.y.sum()).add_prefix("fraction")
-        table = counts.add_prefix("count").join(fractions).assign(relative_to=OTHER_DAYS)
-        return table.set_axis(self.index)
+        table = counts_and_fractions(events * (1 - 1 / ratios.to_numpy().T), model.family.y.sum())
+        return table.assign(relative_to=OTHER_DAYS).set_axis(self.index)
 
     @property
     def _n_temperature_columns(self) -> int:

@@ -8,6 +8,7 @@ import pandas as pd
 from skepi._arrays import Dates, Floats
 from skepi.data.cities import city_positions
 from skepi.data.frame import ModelFrame
+from skepi.data.labels import rows_by_label
 from skepi.data.percentiles import Percentiles, Reference, Source, as_levels
 from skepi.data.table import Table
 from skepi.exceptions import SkepiError
@@ -51,10 +52,10 @@ def refuse_cold_seasons(
 ) -> None:
     """Group by group, since one may lie in the other hemisphere."""
     assert specification.by is not None
-    labels = table.labels(specification.by)
+    all_rows = rows_by_label(table.labels(specification.by))
     values = pd.DataFrame({lags[0]: table.numbers(lags[0]) for lags in plan.metrics.values()})
     for group, positions in city_positions(frame, specification.by).items():
-        rows = np.flatnonzero(labels == group)
+        rows = all_rows[group]
         modelled = np.searchsorted(rows, frame.rows[positions])
         own = Table(values.iloc[rows]), plan.metrics, None, None if dates is None else dates[rows]
         try:

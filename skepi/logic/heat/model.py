@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from skepi._arrays import TINY, Floats, Ints
-from skepi.data.study import Study
+from skepi.data.study import Study, split_by_study
 from skepi.families import Poisson
 from skepi.inference.effects import Effects
 from skepi.inference.model import AdjustedFit, ColumnsFit
 from skepi.inference.noise import Noise
-from skepi.inference.pooled_model import PooledFit
+from skepi.inference.pooled_model import PooledFit, fit_studies
 from skepi.inference.selection import SearchCorrection
 from skepi.inference.serial import Calendar, SerialNoise
 from skepi.inference.tails import Tail
 from skepi.solver.fit import GLMFit, extend_fit
-from skepi.solver.layout import fit_design, fit_pooled
+from skepi.solver.layout import fit_design
 
 APART = 7  # steps between rule days that start a new episode
 _LONGEST = 30  # steps in an episode
@@ -134,9 +134,7 @@ class Days:
         """The fit of the adjustment and these curves, which each group has apart."""
         if len(self.studies) == 1:
             return extend_fit(self._alone, curves)
-        studies = _each_with_curves(self.studies, curves).values()
-        confounders = [study.dense_confounders for study in studies]
-        return fit_pooled([*map(Poisson.of_study, studies)], confounders, curves[:, :0])
+        return fit_studies(_each_with_curves(self.studies, curves), curves[:, :0])
 
     def fit(self, heat_columns: Floats, dispersion: float | None) -> RuleModel:
         if len(self.studies) == 1:
@@ -149,8 +147,8 @@ class Days:
 
 
 def _each_with_curves(studies: dict[Any, Study], curves: Floats) -> dict[Any, Study]:
-    parts = np.split(curves, np.cumsum([len(study.y) for study in studies.values()])[:-1])
-    return {g: _with_curves(s, own) for (g, s), own in zip(studies.items(), parts, strict=True)}
+    parts = split_by_study(studies, curves)
+    return {group: _with_curves(study, parts[group]) for group, study in studies.items()}
 
 
 def _with_curves(study: Study, curves: Floats) -> Study:
